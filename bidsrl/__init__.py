@@ -1,0 +1,35 @@
+"""Model-based fMRI: learning models, brain maps and symptom regressions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bidsrl.core.problems import InputError
+    from bidsrl.fitting.fit import fit
+    from bidsrl.inference.second_level import second_level
+    from bidsrl.models.evaluate import evaluate
+    from bidsrl.regions.summaries import eigenvariate
+    from bidsrl.regression.linear import regress
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "eigenvariate", "evaluate", "fit", "regress", "second_level"]
+
+# Each is imported on first use, because JAX and numba take seconds to load.
+_HOMES = {
+    "InputError": "core.problems",
+    "eigenvariate": "regions.summaries",
+    "evaluate": "models.evaluate",
+    "fit": "fitting.fit",
+    "regress": "regression.linear",
+    "second_level": "inference.second_level",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bidsrl' has no attribute {name!r}")
+    return getattr(import_module(f"bidsrl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""From a model's signals to a convolved first-level design."""

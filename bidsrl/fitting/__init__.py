@@ -1,0 +1,1 @@
+"""Estimating a learning model's parameters."""

@@ -1,0 +1,149 @@
+"""NUTS over the hierarchy, in single precision, with a thread per chain and a warm-up that they share."""
+
+import itertools
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import blackjax
+import jax
+import jax.numpy as jnp
+import numpy as np
+from blackjax.adaptation.step_size import DualAveragingAdaptationState, dual_averaging_adaptation
+
+from bidsrl.fitting.guide import Guide
+from bidsrl.fitting.hierarchy import Data, Hierarchy, Point
+from bidsrl.models.model import Array
+
+CHAINS = 4
+DOUBLINGS = 8
+STRIDE = 25  # iterations per compiled call; between calls Python can show progress and be interrupted
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Lengths are in strides per chain. Each warm-up window but the first and last renews the coordinates."""
+
+    windows: tuple[int, ...]
+    kept: int
+    acceptance: float
+
+    @property
+    def strides(self) -> int:
+        return CHAINS * (sum(self.windows) + self.kept)
+
+
+class Tuning(NamedTuple):
+    guide: Guide
+    variance: Array
+    adapt: bool
+    acceptance: float
+
+
+class Draws(NamedTuple):
+    point: Point
+    natural: Array
+    diverged: Array
+
+
+class Sampler:
+    def __init__(self, hierarchy: Hierarchy, data: Data, seed: int, pool: Executor) -> None:
+        self.hierarchy, self.data, self.pool = hierarchy, jax.device_put(data), pool
+        self.random = np.random.default_rng(seed)
+
+    def sample(self, effort: Effort, tick: Callable[[int], None]) -> Draws:
+        """Draws whose arrays begin (chain, draw). `tick` is told how many strides are done."""
+        positions = [self.hierarchy.start(self.random) for _ in range(CHAINS)]
+        flat = Guide.flat(len(self.hierarchy.free), self.hierarchy.learners)
+        tuning = Tuning(flat, np.ones_like(positions[0]), True, effort.acceptance)
+        step_size, done = 0.05, itertools.count(1)
+
+        def run(strides: int, tuning: Tuning) -> tuple[list[np.ndarray], float, list[Draws]]:
+            chain = partial(self._chain, step_size, tuning, lambda: tick(next(done)))
+            seeds = self.random.integers(2**31, size=(CHAINS, strides))
+            ends, log_step_sizes, draws = zip(*self.pool.map(chain, positions, seeds), strict=True)
+            return list(ends), float(np.exp(np.mean(log_step_sizes))), list(itertools.chain(*draws))
+
+        for index, strides in enumerate(effort.windows):
+            positions, step_size, draws = run(strides, tuning)
+            if 0 < index < len(effort.windows) - 1:
+                positions, tuning = self._retune([stride.point for stride in draws], tuning)
+        draws = run(effort.kept, tuning._replace(adapt=False))[2]
+        return jax.tree.map(lambda *strides: _by_chain(strides), *draws)
+
+    def _chain(
+        self,
+        step_size: float,
+        tuning: Tuning,
+        tick: Callable[[], None],
+        position: np.ndarray,
+        seeds: np.ndarray,
+    ) -> tuple[np.ndarray, float, list[Draws]]:
+        averaging = jax.device_get(_start_averaging(step_size))
+        draws = []
+        for seed in seeds:
+            advanced = _advance(self.hierarchy, seed, position, averaging, tuning, self.data)
+            position, averaging, stride = jax.device_get(advanced)
+            draws.append(stride)
+            tick()
+        return position, float(averaging.log_step_size_avg), draws
+
+    def _retune(self, strides: list[Point], tuning: Tuning) -> tuple[list[np.ndarray], Tuning]:
+        """Fit the guide to a window's draws, then find the chains and their scales in its coordinates."""
+        raw = [point.raw for point in strides]
+        gradient = self.pool.map(lambda raw: np.asarray(_gradients(self.hierarchy, raw, self.data)), raw)
+        guide = Guide.from_draws(np.concatenate(raw), np.concatenate(list(gradient)))
+        positions = _by_chain([_encode(self.hierarchy, point, self.data, guide) for point in strides])
+        variance = positions.var(axis=1).mean(axis=0) + 1e-5
+        return list(positions[:, -1]), tuning._replace(guide=guide, variance=variance)
+
+
+def _by_chain(strides: Any) -> np.ndarray:
+    return np.concatenate(strides).reshape(CHAINS, -1, *strides[0].shape[1:])
+
+
+@jax.jit
+def _start_averaging(step_size: float) -> DualAveragingAdaptationState:
+    state = dual_averaging_adaptation(0.8)[0](step_size)
+    return state._replace(log_step_size_avg=state.log_step_size)
+
+
+@partial(jax.jit, static_argnums=0)
+def _advance(
+    hierarchy: Hierarchy,
+    seed: Array,
+    position: Array,
+    averaging: DualAveragingAdaptationState,
+    tuning: Tuning,
+    data: Data,
+) -> tuple[Array, DualAveragingAdaptationState, Draws]:
+    """One stride of one chain. Warm-up and sampling share it, so that NUTS is compiled once."""
+    density = jax.jit(partial(hierarchy.log_density, data=data, guide=tuning.guide))
+    kernel = blackjax.nuts.build_kernel()
+    average = dual_averaging_adaptation(tuning.acceptance)[1]
+
+    def iterate(carried: tuple[Any, Any], key: Array) -> tuple[tuple[Any, Any], Draws]:
+        state, averaging = carried
+        step_size = jnp.exp(jnp.where(tuning.adapt, averaging.log_step_size, averaging.log_step_size_avg))
+        state, info = kernel(key, state, density, step_size, tuning.variance, DOUBLINGS)
+        averaging = jax.tree.map(
+            partial(jnp.where, tuning.adapt), average(averaging, info.acceptance_rate), averaging
+        )
+        point, _ = hierarchy.decode(state.position, data, tuning.guide)
+        return (state, averaging), Draws(point, hierarchy.natural(point.raw, data), info.is_divergent)
+
+    keys = jax.random.split(jax.random.key(seed), STRIDE)
+    (state, averaging), draws = jax.lax.scan(iterate, (blackjax.nuts.init(position, density), averaging), keys)
+    return state.position, averaging, draws
+
+
+@partial(jax.jit, static_argnums=0)
+def _gradients(hierarchy: Hierarchy, raw: Array, data: Data) -> Array:
+    return jax.lax.map(partial(jax.grad(hierarchy.log_likelihood), data=data), raw)
+
+
+@partial(jax.jit, static_argnums=0)
+def _encode(hierarchy: Hierarchy, points: Point, data: Data, guide: Guide) -> Array:
+    return jax.vmap(partial(hierarchy.encode, data=data, guide=guide))(points)

@@ -1,0 +1,1 @@
+"""The first level: smoothing, the noise model and contrasts."""

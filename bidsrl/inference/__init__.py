@@ -1,0 +1,1 @@
+"""The second level: t maps, random fields, topological FDR and permutation."""

@@ -1,0 +1,1 @@
+"""Learning models, and the engine that plays them over trials."""

@@ -1,0 +1,1 @@
+"""The name of every output, and safe writing."""
