@@ -29,11 +29,12 @@ class Problem:
     row: int | None = None  # as in an editor: the first line is 1
     code: Exit = Exit.BAD_DATA
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}, row {self.row}" if self.row else str(self.file)
+
     def __str__(self) -> str:
-        if self.file is None:
-            return f"{self.cause} {self.remedy}"
-        row = f", row {self.row}" if self.row else ""
-        return f"{self.file}{row}: {self.cause} {self.remedy}"
+        return f"{self.place}: {self.cause} {self.remedy}" if self.file else f"{self.cause} {self.remedy}"
 
 
 class InputError(ValueError):
@@ -57,12 +58,13 @@ class Problems(list[Problem]):
     """Gathers the problems of independent checks, so that the user sees them all at once."""
 
     @contextmanager
-    def collect(self, file: Path | None = None) -> Iterator[None]:
-        """Keep the block's problems and go on; those that name no file are blamed on `file`."""
+    def collect(self, file: Path | None = None, context: str = "") -> Iterator[None]:
+        """Keep the block's problems, with `context` before each cause; those with no file get `file`."""
         try:
             yield
         except InputError as error:
-            self.extend(replace(problem, file=problem.file or file) for problem in error.problems)
+            for problem in error.problems:
+                self.append(replace(problem, cause=context + problem.cause, file=problem.file or file))
 
     def raise_any(self) -> None:
         if self:

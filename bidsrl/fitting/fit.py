@@ -84,9 +84,7 @@ def _summarise(draws: Draws, free: tuple[str, ...], conditions: list) -> tuple[p
     chains = np.stack([draws.point.mean, draws.point.spread], axis=-1).astype(float)
     chains = chains.reshape(*chains.shape[:2], -1)
     axes = {"chain_axis": 0, "draw_axis": 1}
-    rows = pd.MultiIndex.from_product(
-        [free, conditions, ["mean", "spread"]], names=["parameter", "condition", "term"]
-    )
+    rows = pd.MultiIndex.from_product([free, conditions, ["mean", "spread"]], names=["parameter", "condition", "term"])
     low, high = np.quantile(chains, [0.025, 0.975], axis=(0, 1))
     population = rows.to_frame(index=False).assign(
         estimate=chains.mean(axis=(0, 1)),
@@ -112,6 +110,5 @@ def _estimates(natural: np.ndarray, hierarchy: Hierarchy, learners: pd.DataFrame
         table.insert(len(learners.columns), "condition", np.nan)
     table.insert(table.columns.get_loc("condition"), "model", hierarchy.model.name)
     return table.assign(
-        estimate=natural.mean(axis=(0, 1), dtype=float).T.ravel(),
-        sd=natural.std(axis=(0, 1), dtype=float).T.ravel(),
+        estimate=natural.mean(axis=(0, 1), dtype=float).T.ravel(), sd=natural.std(axis=(0, 1), dtype=float).T.ravel()
     )

@@ -74,12 +74,7 @@ class Sampler:
         return jax.tree.map(lambda *strides: _by_chain(strides), *draws)
 
     def _chain(
-        self,
-        step_size: float,
-        tuning: Tuning,
-        tick: Callable[[], None],
-        position: np.ndarray,
-        seeds: np.ndarray,
+        self, step_size: float, tuning: Tuning, tick: Callable[[], None], position: np.ndarray, seeds: np.ndarray
     ) -> tuple[np.ndarray, float, list[Draws]]:
         averaging = jax.device_get(_start_averaging(step_size))
         draws = []
@@ -128,9 +123,7 @@ def _advance(
         state, averaging = carried
         step_size = jnp.exp(jnp.where(tuning.adapt, averaging.log_step_size, averaging.log_step_size_avg))
         state, info = kernel(key, state, density, step_size, tuning.variance, DOUBLINGS)
-        averaging = jax.tree.map(
-            partial(jnp.where, tuning.adapt), average(averaging, info.acceptance_rate), averaging
-        )
+        averaging = jax.tree.map(partial(jnp.where, tuning.adapt), average(averaging, info.acceptance_rate), averaging)
         point, _ = hierarchy.decode(state.position, data, tuning.guide)
         return (state, averaging), Draws(point, hierarchy.natural(point.raw, data), info.is_divergent)
 

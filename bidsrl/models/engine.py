@@ -17,7 +17,7 @@ os.environ["XLA_FLAGS"] = (
     "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=2000000000 "
     f"--xla_cpu_prefer_vector_width=512 {os.environ.get('XLA_FLAGS', '')}"
 )
-if jax.config.jax_compilation_cache_dir is None and (folder := cache_folder("jax")):
+if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder("jax")):
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 

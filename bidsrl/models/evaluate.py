@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from bidsrl.models.lanes import Lanes, Steps, arrange
 from bidsrl.models.model import Model, Values
 from bidsrl.models.registry import find_model
 
-Parameters = Mapping[str, float] | pd.DataFrame
+Parameters: TypeAlias = Mapping[str, float] | pd.DataFrame
 
 
 def evaluate(

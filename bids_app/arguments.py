@@ -1,0 +1,97 @@
+"""The command line's arguments."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bidsrl import __version__
+from bidsrl.core.problems import Exit, refusal, suggest
+
+LEVELS = ("participant", "group")
+COMMANDS = {
+    "demo": "simulate a small study, run both levels, and print where the report is",
+    "simulate": "write a synthetic BIDS study, its derivatives, its study file and the planted truth",
+    "models": "list the learning models, their parameters and their signals",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # argparse would exit with 2, which the BIDS application specification reserves.
+        raise refusal(f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.", code=Exit.USAGE)
+
+    def option(self, name: str, **settings: Any) -> None:
+        """Both --some-name and --some_name are in use among BIDS apps."""
+        self.add_argument(f"--{name}", **settings)
+        if "-" in name:
+            settings["help"] = argparse.SUPPRESS
+            self.add_argument(f"--{name.replace('-', '_')}", **settings)
+
+
+def within(kind: type, low: float, high: float) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not low <= (value := kind(text)) <= high:
+            raise argparse.ArgumentTypeError(f"must be from {low} to {high}")
+        return value
+
+    return number
+
+
+def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
+    """The command or analysis level, and its settings."""
+    # A dataset's folder may itself be called `demo`.
+    if arguments and arguments[0] in COMMANDS and not set(arguments[2:]) & set(LEVELS):
+        return arguments[0], vars(_command_parser(arguments[0]).parse_args(arguments[1:]))
+    settings = vars(_app_parser().parse_args(arguments))
+    if (level := settings.pop("level")) not in LEVELS:
+        raise refusal(f"Unknown analysis level {level!r}.", suggest(level, LEVELS), code=Exit.UNKNOWN_LEVEL)
+    return level, settings
+
+
+def _app_parser() -> Parser:
+    commands = "\n".join(f"  bidsrl {name:<9} {summary}" for name, summary in COMMANDS.items())
+    parser = Parser(
+        "bidsrl",
+        usage="bidsrl BIDS_DIR OUTPUT_DIR participant|group [options]",
+        description="Model-based fMRI: from a learning task's events to brain maps and symptom regressions.",
+        epilog=f"other commands:\n{commands}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("bids_dir", type=Path, metavar="BIDS_DIR", help="the BIDS dataset; it is never written to")
+    parser.add_argument("output_dir", type=Path, metavar="OUTPUT_DIR", help="where the results go")
+    parser.add_argument("level", metavar="participant|group", help="run participant first, then group")
+    folder = {"type": Path, "metavar": "DIR"}
+    parser.option("study", type=Path, metavar="FILE", help="the study file (default: BIDS_DIR/code/bidsrl.toml)")
+    parser.option("model", metavar="NAME", help="the learning model, instead of the study file's")
+    parser.option("derivatives", **folder, help="fMRIPrep's outputs (default: BIDS_DIR/derivatives/fmriprep)")
+    parser.option("fs-subjects-dir", **folder, help="FreeSurfer's outputs (default: BIDS_DIR/derivatives/freesurfer)")
+    parser.option("participant-label", nargs="+", action="extend", metavar="LABEL", help="only these participants")
+    parser.option("task", help="the task, if the dataset has several")
+    parser.option("space", help="the images' space, if there are several: MNI152NLin2009cAsym:res-2")
+    parser.option("nprocs", type=within(int, 1, 4096), metavar="N", help="cores to use (default: all)")
+    parser.option("work-dir", **folder, help="where scratch files go (default: OUTPUT_DIR)")
+    _add_seed(parser)
+    parser.option("dry-run", action="store_true", help="check the input, say how it was understood, and stop")
+    parser.add_argument("--version", action="version", version=f"bidsrl {__version__}")
+    return parser
+
+
+def _command_parser(command: str) -> Parser:
+    parser = Parser(f"bidsrl {command}", description=COMMANDS[command], allow_abbrev=False)
+    if command != "models":
+        parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    if command == "simulate":
+        source = parser.add_mutually_exclusive_group()
+        source.add_argument("--task", choices=["brown", "homan"], default="brown", help="whose task (default: brown)")
+        source.add_argument("--events-from", type=Path, metavar="BIDS_DIR", help="use this dataset's real events")
+        parser.option("study", type=Path, metavar="FILE", help="the study file that describes those events")
+        parser.option("participants", type=within(int, 2, 10_000), metavar="N", help="(default: as in the source)")
+        parser.option("voxel-size", type=within(float, 2, 10), default=4.0, metavar="MM", help="(default: 4)")
+        _add_seed(parser)
+    return parser
+
+
+def _add_seed(parser: Parser) -> None:
+    parser.option("random-seed", type=within(int, 0, 2**32 - 1), default=0, metavar="N", help="(default: 0)")

@@ -1,0 +1,99 @@
+"""The `bidsrl` command. Each branch imports what it needs, so that --help answers at once."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from bids_app.arguments import parse
+from bids_app.terminal import reporting, show_problems
+from bidsrl.core.machine import Progress
+from bidsrl.core.options import Options
+from bidsrl.core.problems import Exit, InputError, Problem, listing, refusal
+
+INTERRUPTED = 130
+
+
+def main(arguments: list[str] | None = None) -> int:
+    try:
+        command, settings = parse(sys.argv[1:] if arguments is None else arguments)
+        with reporting() as progress:
+            result = _run(command, settings, progress)
+    except InputError as error:
+        show_problems(error.problems)
+        return error.problems[0].code
+    except OSError as error:
+        remedy = "Check the free space and the permissions, and run the command again."
+        show_problems([Problem(f"{error.strerror or error}.", remedy, error.filename)])
+        return Exit.IO
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    print(result)
+    return 0
+
+
+def _run(command: str, settings: dict[str, Any], progress: Progress) -> str:
+    if command == "models":
+        return _models()
+    if command == "simulate":
+        return _simulate(progress, **settings)
+    if command == "demo":
+        return _demo(settings["folder"], progress)
+    return _analyse(command, Options(**settings), progress)
+
+
+def _analyse(level: str, options: Options, progress: Progress) -> str:
+    if level == "participant":
+        from bidsrl.pipeline.participant import run_participants as run
+    else:
+        from bidsrl.pipeline.group import run_group as run
+
+    reports = run(options, progress)
+    return "No problem was found in the input." if options.dry_run else f"Report: {listing(reports, 1)}"
+
+
+def _simulate(
+    progress: Progress,
+    folder: Path,
+    task: str,
+    events_from: Path | None,
+    study: Path | None,
+    participants: int | None,
+    voxel_size: float,
+    random_seed: int,
+) -> str:
+    if study and not events_from:
+        raise refusal("--study describes an existing dataset's events.", "Add --events-from.", code=Exit.USAGE)
+    from bidsrl.simulate.dataset import TRUTH, Simulation
+
+    simulation = Simulation(folder, participants, voxel_size, seed=random_seed)
+    if events_from:
+        simulation.onto(events_from, study, progress)
+    else:
+        simulation.of_task(task, progress)
+    return f"Study: {folder}\nPlanted truth: {folder / TRUTH}"
+
+
+def _demo(folder: Path, progress: Progress) -> str:
+    from bidsrl.simulate.dataset import TRUTH, Simulation
+
+    if not (folder / TRUTH / "truth.json").exists():
+        Simulation(folder, participants=24, voxel_size=5, permutations=2000).of_task("brown", progress)
+    options = Options(folder, folder / "derivatives/bidsrl")
+    _analyse("participant", options, progress)
+    return _analyse("group", options, progress)
+
+
+def _models() -> str:
+    from bidsrl.models.registry import MODELS
+
+    entries = []
+    for model in MODELS.values():
+        fixed = model.fixed_values({})
+        entries.append(
+            f"{model.name}: {model.summary}\n"
+            f"  needs    {'cue, response' if model.pavlovian else 'choice'}, outcome\n"
+            f"  free     {', '.join(name for name in model.parameters if name not in fixed)}\n"
+            f"  fixed    {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}\n"
+            f"  signals  {', '.join(model.signals)}"
+        )
+    return "\n\n".join(entries)

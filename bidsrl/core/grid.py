@@ -1,0 +1,43 @@
+"""The voxel grid that images lie on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from nibabel import Nifti1Image
+from nibabel.affines import voxel_sizes
+from nibabel.spatialimages import SpatialImage
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: tuple[int, ...]
+    affine: np.ndarray
+
+    @staticmethod
+    def of(image: SpatialImage) -> "Grid":
+        return Grid(tuple(image.shape[:3]), np.asarray(image.affine, float))
+
+    @property
+    def voxel_size(self) -> np.ndarray:
+        return voxel_sizes(self.affine)
+
+    def matches(self, other: "Grid") -> bool:
+        # Headers hold affines in single precision.
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, rtol=0, atol=1e-3)
+
+    def image(self, volume: np.ndarray) -> Nifti1Image:
+        image = Nifti1Image(volume, self.affine)
+        image.header.set_xyzt_units("mm", "sec")
+        return image
+
+    def __str__(self) -> str:
+        sizes = "×".join(f"{size:.3g}" for size in self.voxel_size)
+        corner = ", ".join(f"{place:.4g}" for place in self.affine[:3, 3])
+        return f"{'×'.join(map(str, self.shape))} voxels of {sizes} mm from ({corner})"
+
+
+def unmask(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """A volume that is NaN outside the mask, so that nobody can take that for no effect."""
+    volume = np.full(mask.shape, np.nan, np.float32)
+    volume[mask] = values
+    return volume

@@ -1,0 +1,91 @@
+"""Read NIfTI images: headers, small images whole, and long ones a volume at a time."""
+
+import zlib
+from collections.abc import Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from bidsrl.core.grid import Grid
+from bidsrl.core.problems import Exit, refusal
+from bidsrl.inputs.layout import entities
+
+MOST_VOXELS = 512**3
+VOXELS_PER_READ = 2**21
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        remedy = "Check the path; in a DataLad dataset, get its content."
+        raise refusal("There is no such file.", remedy, file, code=Exit.MISSING_INPUT) from None
+    except (OSError, EOFError, ImageFileError, HeaderDataError, isal_zlib.error, zlib.error) as error:  # type: ignore[misc]
+        raise refusal(f"The image is damaged: {error}.", "Copy or make it again.", file) from None
+
+
+def open_image(file: Path) -> nibabel.Nifti1Image:
+    """Reads only the header."""
+    with _reading(file):
+        image = nibabel.load(file)
+    if not isinstance(image, nibabel.Nifti1Image) or not 3 <= image.ndim <= 4:
+        raise refusal("It is not a NIfTI image of 3 or 4 dimensions.", "Convert it to one.", file)
+    if not 0 < np.prod(image.shape[:3], dtype=float) <= MOST_VOXELS:
+        raise refusal(f"Its volumes are {image.shape[:3]}; the limit is 512³ voxels.", "Check its header.", file)
+    return image
+
+
+def volumes(file: Path) -> Generator[np.ndarray]:
+    """Each volume in turn. A second thread inflates the next ones meanwhile."""
+    stored: Any = open_image(file).dataobj
+    shape, count = stored.shape[:3], (*stored.shape, 1)[3]
+    per_read = max(1, VOXELS_PER_READ // np.prod(shape))
+    opener: Any = igzip.open if file.suffix == ".gz" else open
+    with _reading(file), opener(file, "rb") as stream, ThreadPoolExecutor(1) as reader:
+
+        def read(first: int) -> np.ndarray:
+            chunk = np.empty((min(per_read, count - first), *shape[::-1]), stored.dtype)
+            if stream.readinto(chunk.reshape(-1).view(np.uint8)) < chunk.nbytes:
+                raise EOFError("it ends before its last volume")
+            return chunk
+
+        stream.seek(stored.offset)
+        coming = reader.submit(read, 0)
+        for following in range(per_read, count + per_read, per_read):
+            chunk = coming.result()
+            if following < count:
+                coming = reader.submit(read, following)
+            for volume in chunk:
+                if (stored.slope, stored.inter) != (1, 0):
+                    volume = volume.astype(np.float32) * np.float32(stored.slope) + np.float32(stored.inter)
+                yield volume.T
+        stream.read(1)  # gzip checks its checksum only at the end
+
+
+def read_volume(file: Path) -> tuple[np.ndarray, Grid]:
+    image = open_image(file)
+    if image.shape[3:] not in ((), (1,)):
+        raise refusal(f"It has {image.shape[3]} volumes.", "Give an image of one volume.", file)
+    (volume,) = volumes(file)
+    return volume, Grid.of(image)
+
+
+def read_region(file: Path, space: str) -> tuple[np.ndarray, Grid]:
+    """A binary mask that, so far as its name tells, is in the maps' space."""
+    named = entities(file.name)
+    if (own := named.get("space", named.get("tpl", space))) != space:
+        raise refusal(f"The mask is in the space {own}, and the maps in {space}.", f"Use a mask in {space}.", file)
+    volume, grid = read_volume(file)
+    inside = np.nan_to_num(volume) != 0
+    if (kinds := len(np.unique(volume[inside]))) != 1:
+        cause = f"The mask has {kinds} different values besides 0."
+        raise refusal(cause, "Give an image that is 1 in the region and 0 elsewhere.", file)
+    return inside, grid

@@ -1,0 +1,54 @@
+"""Read and check a study file."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+from bidsrl.core.problems import InputError, Problem, refusal, suggest
+from bidsrl.inputs.text import read_text
+from bidsrl.study import Study
+
+DEFAULT_STUDY = "code/bidsrl.toml"
+
+
+def find_study(root: Path, given: Path | None) -> Path | None:
+    return given or (root / DEFAULT_STUDY if (root / DEFAULT_STUDY).exists() else None)
+
+
+def read_study(file: Path | None) -> Study:
+    if file is None:
+        return Study()
+    try:
+        return Study.model_validate(tomllib.loads(read_text(file)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        remedy = "Put text in straight quotes, and give each key and [section] once."
+        raise refusal(f"It is not valid TOML: {error}.", remedy, file, line and int(line[1])) from None
+    except ValidationError as error:
+        raise InputError(*(_explain(file, dict(detail)) for detail in error.errors())) from None
+
+
+def _explain(file: Path, detail: dict[str, Any]) -> Problem:
+    place = detail["loc"]
+    key = ".".join(str(part) for part in place if part != "[key]")
+    if detail["type"] == "extra_forbidden":
+        return Problem(f"Unknown key {key!r}.", suggest(place[-1], _keys_at(place[:-1])), file)
+    if detail["type"] == "missing":
+        return Problem(f"The key {key!r} is missing.", "Add it.", file)
+    if detail["type"] == "string_pattern_mismatch":
+        allowed = "letters, digits and _, starting with a letter" if "_" in detail["msg"] else "letters and digits"
+        return Problem(f"The name in {key!r} cannot label files and columns.", f"Use only {allowed}.", file)
+    wanted = re.sub(r"a valid dictionary.*", "a table of keys", detail["msg"]).replace("Input", "It")
+    return Problem(f"{key} = {detail['input']!r} is not allowed.", f"{wanted}.", file)
+
+
+def _keys_at(place: tuple[str, ...]) -> list[str]:
+    section: type[BaseModel] = Study
+    if place:
+        annotation = Study.model_fields[place[0]].annotation
+        kinds = [annotation, *get_args(annotation)]
+        section = next(kind for kind in kinds if hasattr(kind, "model_fields"))  # type: ignore[assignment]
+    return [field.alias or name for name, field in section.model_fields.items()]

@@ -1,0 +1,42 @@
+"""The name of every output."""
+
+from enum import Enum
+from pathlib import Path
+
+_RUN = "{run.folder}/{run.name}_desc-"
+_PARTICIPANT = "{participant}/func/{participant}_task-{task}_"
+
+
+class Output(Enum):
+    """Each table and map also has a JSON sidecar."""
+
+    DESCRIPTION = "dataset_description.json"
+    IGNORED = ".bidsignore"
+    FIT = "fits/{key}"
+    FIT_LOCK = "fits/{key}.lock"
+    RECORD = "logs/{step}.json"
+
+    PARTICIPANT_REPORT = "{participant}.html"
+    MODULATORS = _RUN + "modulators_events.tsv"
+    DESIGN = _RUN + "{glm}_design.tsv"
+    VIF = _RUN + "{glm}_vif.tsv"
+    MAP = _PARTICIPANT + "{space}_contrast-{contrast}_stat-{stat}_desc-{glm}_statmap.nii.gz"
+    MEAN_IMAGE = _PARTICIPANT + "{space}_desc-{glm}_boldref.nii.gz"
+    REGION_MEANS = _PARTICIPANT + "regions.tsv"
+
+    GROUP_REPORT = "group.html"
+    PARAMETERS = "group/parameters.tsv"
+    POPULATION = "group/population.tsv"
+    EXCLUSIONS = "group/exclusions.tsv"
+    CLUSTERS = "group/clusters.tsv"
+    MEASURES = "group/measures.tsv"
+    REGIONS = "group/regions.tsv"
+    REGRESSIONS = "group/regressions.tsv"
+    GROUP_MAP = "group/task-{task}_{space}_contrast-{contrast}_effect-{effect}_stat-{stat}_desc-{glm}_statmap.nii.gz"
+
+    def path(self, root: Path, **entities: object) -> Path:
+        return root / self.value.format(**entities)
+
+
+# What BIDS has no names for.
+BIDS_IGNORE = ("*.html", "fits", "group", "logs", "*_design.*", "*_vif.*", "*_regions.*", "*_statmap.*")

@@ -1,0 +1,32 @@
+"""Tell the user how the input was understood, and what needs attention."""
+
+import logging
+from collections.abc import Iterable
+
+from bidsrl.core.problems import listing
+from bidsrl.core.records import Note, summarise
+from bidsrl.pipeline.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+def log_plan(plan: Plan) -> None:
+    behaviour = plan.behaviour
+    trials = behaviour.trials
+    outcomes = trials.loc[~trials["missed"], "outcome"]
+    scale = plan.study.model.outcome_scale or outcomes.abs().max()
+    counts = f"{len(behaviour.participants)} participants, {len(trials)} trials, {trials['missed'].sum()} missed"
+    log.info(f"Task {plan.task}: {counts}. Model: {behaviour.model.name}.")
+    columns = behaviour.roles.trials | (behaviour.roles.onsets if plan.scans else {})
+    log.info("Columns: " + ", ".join(f"{role} = {column}" for role, column in columns.items()) + ".")
+    log.info(f"Outcomes run from {outcomes.min():g} to {outcomes.max():g}, and are divided by {scale:g}.")
+    if scans := [scan for own in plan.scans.values() for scan in own]:
+        log.info(f"Images: {len(scans)} runs of {len(plan.scans)} participants, in {scans[0].space_entities}.")
+        for glm in plan.glms:
+            log.info(f"GLM {glm.name}: {listing((contrast.label for contrast in glm.contrasts), 50)}.")
+    log_notes(plan.notes)
+
+
+def log_notes(notes: Iterable[Note]) -> None:
+    for line in summarise(notes):
+        log.warning(line)

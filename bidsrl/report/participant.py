@@ -1,0 +1,66 @@
+"""A participant's report."""
+
+import numpy as np
+import pandas as pd
+
+from bidsrl.core.grid import Grid
+from bidsrl.core.records import Note, Run
+from bidsrl.design.matrix import Design
+from bidsrl.models.registry import find_model
+from bidsrl.report.behaviour_figures import parameter_strips, trial_by_trial
+from bidsrl.report.brain_figures import slice_rows
+from bidsrl.report.design_figures import motion, task_regressors
+from bidsrl.report.page import Page
+
+SHOWN_Z = 3.09
+
+
+class ParticipantPage(Page):
+    def __init__(self, participant: str, task: str, notes: list[Note]) -> None:
+        super().__init__()
+        self.participant, self.task, self.notes = participant, task, notes
+
+    def add_behaviour(self, trials: pd.DataFrame, model: str, parameters: pd.DataFrame) -> None:
+        declared, section = find_model(model), self["Behaviour"]
+        counts = f"{len(trials)} trials, {trials['missed'].sum()} of them missed"
+        section.text(f"{counts}, from these runs in order: {', '.join(trials['run'].unique())}.")
+        section.text(f"Model {model}: {declared.summary}")
+        first = (
+            "Responses (dots) against the model's prediction (lines)"
+            if declared.pavlovian
+            else "The probability that the model gave to each choice that was made"
+        )
+        caption = f"{first}, and the model's signals before each trial's update, in scaled outcome units."
+        section.figure(trial_by_trial(trials, declared), caption)
+        caption = "This participant's estimates (orange, ± 1 posterior SD) among everyone's (grey)."
+        section.figure(parameter_strips(parameters, self.participant), caption)
+        own = parameters[parameters["participant_id"] == self.participant].drop(columns=["participant_id", "model"])
+        section.table(own.dropna(axis=1, how="all"), "Posterior means and SDs.")
+
+    def add_motion(self, displacements: dict[str, np.ndarray]) -> None:
+        caption = "Framewise displacement. Vertical lines separate the runs."
+        self["Motion"].figure(motion(list(displacements.values())), caption)
+
+    def add_design(self, glm: str, designs: dict[Run, Design]) -> None:
+        section = self[f"GLM {glm}"]
+        censored = sum(design.censored.sum() for design in designs.values())
+        section.text(f"{censored} of {sum(len(design.table) for design in designs.values())} volumes are censored.")
+        caption = "The convolved task regressors, each scaled to its own range. Vertical lines separate the runs."
+        section.figure(task_regressors(list(designs.values())), caption)
+        prefix = f"{self.participant}_"
+        vif = pd.concat({run.name.removeprefix(prefix): design.vif for run, design in designs.items()}, axis=1)
+        caption = "Variance inflation of each regressor, after the high-pass filter, censoring and confounds."
+        section.table(vif.rename_axis("regressor").reset_index(), caption)
+
+    def add_maps(self, glm: str, z_maps: dict[str, np.ndarray], mean_image: np.ndarray, grid: Grid) -> None:
+        caption = f"Voxels with |z| > {SHOWN_Z} (p < .001, uncorrected), over the mean image. Left is on the left."
+        self[f"GLM {glm}"].figure(slice_rows(z_maps, mean_image, grid, SHOWN_Z), caption)
+
+    def add_regions(self, means: pd.DataFrame) -> None:
+        self["Regions"].table(means, "The mean effect in each region, over its voxels that have signal.")
+
+    def render(self) -> str:
+        # Notes on one topic, such as a regressor's VIF in each run, stand together.
+        ordered = sorted(self.notes, key=lambda note: note.topic or "")
+        flags = [str(note).removeprefix(f"{self.participant}: ") for note in ordered]
+        return self.html(self.participant, f"Task {self.task}", flags)

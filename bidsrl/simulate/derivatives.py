@@ -1,0 +1,101 @@
+"""Plant effects on a study's trials, and write them as fMRIPrep and FreeSurfer would."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from nibabel import Nifti1Image
+
+from bidsrl.core.machine import Progress, thread_pool
+from bidsrl.core.records import Run
+from bidsrl.design.contrasts import Contrast, Modulators, list_contrasts
+from bidsrl.design.convolve import Timing
+from bidsrl.design.matrix import task_columns
+from bidsrl.design.modulators import standardise
+from bidsrl.inputs.trials import Behaviour
+from bidsrl.outputs.writing import sidecar_of, write_bytes, write_image, write_json, write_table
+from bidsrl.simulate.brain import Brain
+from bidsrl.simulate.cohort import aseg_stats
+
+SPACE = "MNI152NLin2009cAsym"
+REPETITION_TIME, START_TIME = 2.0, 0.98
+STRIATUM, AMYGDALA, VISUAL_CORTEX = (-15.0, 9.0, -2.0), (25.0, -6.0, -17.0), (0.0, -81.0, 3.0)
+FWHM = 16  # mm
+SCATTER = 0.35  # the SD of everyone's own smooth pattern in every contrast
+
+
+class Planted(NamedTuple):
+    """At the peak, a participant's effect is mean + slope × their `activity`."""
+
+    contrast: str
+    peak: tuple[float, float, float]
+    mean: float
+    slope: float
+
+
+@dataclass(frozen=True)
+class Scanner:
+    root: Path
+    brain: Brain
+    behaviour: Behaviour
+    modulators: Modulators
+    symptom_signal: tuple[str, str | None]
+
+    @property
+    def contrasts(self) -> list[Contrast]:
+        return list_contrasts(self.modulators, self.behaviour.conditions)
+
+    @property
+    def symptom_contrast(self) -> Contrast:
+        signal, condition = self.symptom_signal
+        return next(c for c in self.contrasts if c.regressors[0][1:] == (condition, signal))
+
+    @property
+    def planted(self) -> list[Planted]:
+        planted = [Planted(self.symptom_contrast.label, AMYGDALA, 2.0, 2.0)]
+        for contrast in self.contrasts:
+            if not contrast.is_modulator:
+                planted.append(Planted(contrast.label, VISUAL_CORTEX, 4.0, 0.0))
+            elif contrast.regressors[0].signal == "prediction_error":
+                planted.append(Planted(contrast.label, STRIATUM, 2.5, 0.0))
+        return planted
+
+    def scan_all(
+        self, signals: pd.DataFrame, cohort: pd.DataFrame, random: np.random.Generator, progress: Progress
+    ) -> None:
+        def scan(participant: str, own: np.random.Generator) -> None:
+            self._scan(signals[signals["participant_id"] == participant], cohort.loc[participant], own)
+
+        with thread_pool(None) as pool:
+            for done, _ in enumerate(pool.map(scan, cohort.index, random.spawn(len(cohort))), 1):
+                progress("Simulating images", done, len(cohort))
+
+    def _scan(self, trials: pd.DataFrame, person: pd.Series, random: np.random.Generator) -> None:
+        write_bytes(self.root / f"derivatives/freesurfer/{person.name}/stats/aseg.stats", aseg_stats(person).encode())
+        effects: dict[str, np.ndarray] = {}
+        for contrast in self.contrasts:
+            effect = SCATTER * self.brain.random_field(random)
+            for planted in self.planted:
+                if planted.contrast == contrast.label:
+                    effect += (planted.mean + planted.slope * person["activity"]) * self.brain.blob(planted.peak, FWHM)
+            effects |= {regressor.name: effect for regressor in contrast.regressors}
+        scored, _ = standardise(trials, self.behaviour.model.signals)
+        for name, rows in scored.groupby("run"):
+            last = np.nanmax(rows[list(self.behaviour.roles.onsets)], initial=0)
+            timing = Timing(math.ceil((last + 20) / REPETITION_TIME), REPETITION_TIME, START_TIME)
+            columns = pd.DataFrame(task_columns(rows, self.modulators, timing), range(timing.volumes))
+            evoked = columns.reindex(columns=list(effects), fill_value=0).to_numpy()
+            if (run := self.behaviour.runs[str(name)]).scanned:
+                self._write(run, *self.brain.scan(evoked, np.array(list(effects.values())), timing, random))
+
+    def _write(self, run: Run, bold: Nifti1Image, confounds: pd.DataFrame) -> None:
+        folder = self.root / "derivatives/fmriprep" / run.folder
+        image = folder / f"{run.name}_space-{SPACE}_desc-preproc_bold.nii.gz"
+        write_image(image, bold)
+        timing = {"RepetitionTime": REPETITION_TIME, "SliceTimingCorrected": True, "StartTime": START_TIME}
+        write_json(sidecar_of(image), timing | {"SkullStripped": True})
+        write_image(folder / f"{run.name}_space-{SPACE}_desc-brain_mask.nii.gz", self.brain.image(True))
+        write_table(folder / f"{run.name}_desc-confounds_timeseries.tsv", confounds)
