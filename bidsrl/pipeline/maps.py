@@ -90,9 +90,8 @@ def _fit_scan(job: Job, designs: dict[str, dict[Run, Design]], mask: np.ndarray,
     smoothers = {fwhm: Smoother(mask, voxel_size, fwhm) for fwhm in {glm.settings.smoothing for glm in glms}}
     with ExitStack() as files:
         # Not the system's temporary folder, which in a container is often 64 MB of memory.
-        new_file = partial(tempfile.TemporaryFile, "w+b", dir=job.work_dir or job.output_dir)
-        shape = scan.timing.volumes, int(mask.sum())
-        series = {fwhm: Scratch(files.enter_context(new_file()), *shape) for fwhm in smoothers}
+        folder, shape = job.work_dir or job.output_dir, (scan.timing.volumes, int(mask.sum()))
+        series = {fwhm: Scratch(files.enter_context(tempfile.TemporaryFile(dir=folder)), *shape) for fwhm in smoothers}
         for number, volume in enumerate(volumes(scan.bold), 1):
             for fwhm, smooth in smoothers.items():
                 with np.errstate(invalid="ignore"):

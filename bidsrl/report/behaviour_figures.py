@@ -89,5 +89,5 @@ def learning_curves(signals: pd.DataFrame, model: Model) -> Figure:
             xlabel="presentation of the cue" if by_cue else "trial since learning began",
             ylabel="response" if model.pavlovian else "P(choice made)",
         )
-        axis.locator_params(axis="x", integer=True)
+        axis.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
     return figure

@@ -40,7 +40,7 @@ def slice_rows(maps: dict[str, np.ndarray], background: np.ndarray, grid: Grid, 
     shown = np.abs(z_values) > threshold
     picture[shown] = COLOUR_MAP(scale(z_values[shown]))
 
-    left, wide = 1.75, WIDTH - 2.55
+    left, wide = 1.65, WIDTH - 2.35
     tall = wide * len(picture) / picture.shape[1] * (y[1] - y[0]) / (x[1] - x[0])
     figure = Figure((WIDTH, tall + 0.55))
     axis = figure.add_axes((left / WIDTH, 0.05 / (tall + 0.55), wide / WIDTH, tall / (tall + 0.55)), frameon=False)
@@ -59,14 +59,19 @@ def glass_brain(t: np.ndarray, grid: Grid) -> Figure:
     volume, millimetres = _upright(t, grid)
     inside, values = np.isfinite(volume), np.nan_to_num(volume)
     scale = Normalize(-np.abs(values).max(), np.abs(values).max())
-    figure = Figure((WIDTH, 2.7))
-    axes = figure.subplots(1, 3, gridspec_kw={"left": 0.07, "right": 0.9, "bottom": 0.16, "top": 0.97, "wspace": 0.3})
-    for hidden, axis in enumerate(axes):
+    # One scale for all three views.
+    spans = np.array([np.ptp(along) for along in millimetres])
+    inches = spans * 6.3 / (spans[1] + 2 * spans[0])
+    tall = inches[1:].max() + 0.55
+    figure, left = Figure((WIDTH, tall)), 0.7
+    for hidden in range(3):
         across, up = (dimension for dimension in range(3) if dimension != hidden)
+        axis = figure.add_axes((left / WIDTH, 0.5 / tall, inches[across] / WIDTH, inches[up] / tall))
+        left += inches[across] + 0.75
         extreme = np.take_along_axis(values, np.abs(values).argmax(hidden, keepdims=True), hidden).squeeze(hidden)
         plane = millimetres[across], millimetres[up]
         axis.pcolormesh(*plane, np.ma.masked_equal(extreme, 0).T, cmap=COLOUR_MAP, norm=scale)
         axis.contour(*plane, inside.any(hidden).T, [0.5], colors=GREY, linewidths=1)
-        axis.set(aspect="equal", xlabel=f"{'xyz'[across]} (mm)", ylabel=f"{'xyz'[up]} (mm)")
+        axis.set(xlabel=f"{'xyz'[across]} (mm)", ylabel=f"{'xyz'[up]} (mm)")
     figure.colorbar(ScalarMappable(scale, COLOUR_MAP), cax=figure.add_axes((0.92, 0.2, 0.012, 0.7)), label="t")
     return figure

@@ -57,8 +57,8 @@ def partial_regressions(regression: Regression) -> Figure:
         axis.fill_between(line, term.estimate * line - margin, term.estimate * line + margin, alpha=0.2, linewidth=0)
         axis.plot(line, term.estimate * line)
         axis.plot(x, y, ".", color="black", markersize=4)
-        label = textwrap.fill(spoken(term.term), 40)
-        axis.set(xlabel=label, ylabel=textwrap.fill(spoken(str(regression.outcome.name)), 28))
+        label, outcome_label = (f"{spoken(str(name))} (adjusted)" for name in (term.term, regression.outcome.name))
+        axis.set(xlabel=textwrap.fill(label, 38), ylabel=textwrap.fill(outcome_label, 28))
         axis.ticklabel_format(scilimits=(-3, 7))
         axis.locator_params(nbins=4)
     return figure

@@ -44,7 +44,7 @@ def panels(count: int, across: int, height: float, left: float = 0.75, top: floa
     down = math.ceil(count / across)
     gap_across, gap_down = 0.75, 0.8
     width = (WIDTH - left - 0.15 - gap_across * (across - 1)) / across
-    tall = down * (height + gap_down) - gap_down + top + 0.5
+    tall = down * (height + gap_down) - gap_down + top + 0.6
     figure = Figure((WIDTH, tall))
     axes = []
     for index in range(count):

@@ -115,13 +115,12 @@ class Simulation:
 
         write_table(root / TRUTH / "parameters.tsv", parameters)
         write_table(root / TRUTH / "participants.tsv", cohort.reset_index())
-        planted = {effect.contrast for effect in scanner.planted}
         truth = {
             "seed": self.seed,
             "space": SPACE,
             "fwhm": FWHM,
             "planted": [effect._asdict() for effect in scanner.planted],
-            "null_contrasts": [contrast.label for contrast in scanner.contrasts if contrast.label not in planted],
+            "null_contrasts": scanner.null_contrasts,
             "caps_signs": {"volume_amygdala_right": int(np.sign(FROM_VOLUME)), activity: sign},
         }
         write_json(root / TRUTH / "truth.json", truth)

@@ -59,9 +59,17 @@ class Scanner:
         for contrast in self.contrasts:
             if not contrast.is_modulator:
                 planted.append(Planted(contrast.label, VISUAL_CORTEX, 4.0, 0.0))
-            elif contrast.regressors[0].signal == "prediction_error":
+            elif contrast.regressors[0][1:] == (self.symptom_signal[1], "prediction_error"):
                 planted.append(Planted(contrast.label, STRIATUM, 2.5, 0.0))
         return planted
+
+    @property
+    def null_contrasts(self) -> list[str]:
+        """Not those that share a planted modulator's event: an imperfect fit leaks its effect into them."""
+        labels = {planted.contrast for planted in self.planted}
+        modulators = [contrast for contrast in self.contrasts if contrast.is_modulator]
+        occupied = {contrast.regressors[0][:2] for contrast in modulators if contrast.label in labels}
+        return [contrast.label for contrast in modulators if contrast.regressors[0][:2] not in occupied]
 
     def scan_all(
         self, signals: pd.DataFrame, cohort: pd.DataFrame, random: np.random.Generator, progress: Progress

@@ -1,0 +1,155 @@
+import io
+import tracemalloc
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from nilearn.glm.first_level import FirstLevelModel
+from nilearn.image import smooth_img
+from scipy import linalg, signal, stats
+from statsmodels.tsa.arima_process import arma_acovf
+from support import only, read_tsv
+
+from bidsrl.core.algebra import basis
+from bidsrl.design.convolve import Timing, convolve, cosine_drifts
+from bidsrl.design.matrix import Design
+from bidsrl.glm import run as run_module
+from bidsrl.glm.combine import fixed_effects, t_to_z
+from bidsrl.glm.noise import lagged_products, whitening_filters
+from bidsrl.glm.run import RunFit, fit_run
+from bidsrl.glm.scratch import Scratch
+from bidsrl.glm.smoothing import Smoother
+from bidsrl.inputs.images import volumes
+
+
+def make_design(timing, censored=()):
+    random = np.random.default_rng(0)
+    onsets = np.arange(4, timing.seconds - 10, 9.0)
+    task = convolve(onsets, np.column_stack([np.ones(len(onsets)), random.normal(size=len(onsets))]), timing)
+    motion = random.normal(size=(timing.volumes, 6)).cumsum(axis=0)
+    spikes = np.eye(timing.volumes)[:, list(censored)]
+    table = pd.DataFrame(np.column_stack([task, motion, spikes, cosine_drifts(timing, 128), np.ones(timing.volumes)]))
+    return Design(table, timing, spikes.any(axis=1), pd.Series(), {"modulator": np.eye(table.shape[1])[1]}, {})
+
+
+def noise(taps, length, voxels):
+    return signal.lfilter([1], taps, np.random.default_rng(1).normal(size=(length + 100, voxels)), axis=0)[100:]
+
+
+def fit_series(data, design, shape):
+    series = Scratch(io.BytesIO(), *data.shape)
+    for values in data:
+        series.append(values)
+    return fit_run(series, design, np.ones(shape, bool), np.full(3, 3.0))
+
+
+@pytest.mark.parametrize(("repetition_time", "taps"), [(2.0, [1, -0.45]), (0.8, [1, -0.5, -0.2, 0.1])])
+def test_fit_equals_dense_generalised_least_squares(repetition_time, taps, monkeypatch):
+    monkeypatch.setattr(run_module, "whitening_filters", lambda observed, _: np.outer(taps, np.ones(observed.shape[1])))
+    design = make_design(Timing(150, repetition_time), censored=[0, 1, 60])
+    data = (9000 + 30 * noise(taps, 150, 8) + 90 * design.table[[1]].to_numpy()).astype(np.float32)
+    data[design.censored] *= 3
+    fit = fit_series(data, design, (2, 2, 2))
+
+    kept = ~design.censored
+    covariance = linalg.toeplitz(arma_acovf(taps, [1], 150))[kept][:, kept]
+    matrix = design.table[kept].loc[:, lambda table: table.any()]
+    for voxel, series in enumerate(data[kept].T.astype(float)):
+        expected = sm.GLS(100 * series / series.mean(), matrix, covariance).fit()
+        assert fit.df == expected.df_resid
+        assert fit.effect["modulator"][voxel] == pytest.approx(expected.params[1], rel=1e-4)
+        assert fit.variance["modulator"][voxel] == pytest.approx(expected.bse[1] ** 2, rel=1e-4)
+
+
+@pytest.mark.parametrize(("repetition_time", "taps"), [(2.0, [1, -0.45]), (2.0, [1, 0]), (0.8, [1, -0.5, -0.2, 0])])
+def test_noise_estimate_has_no_residual_bias(repetition_time, taps):
+    vectors = basis(make_design(Timing(240, repetition_time)).table.to_numpy()).vectors
+    data = noise(taps, 240, 5000)
+    products = lagged_products(data - vectors @ (vectors.T @ data), len(taps) - 1)
+    observed = (products[1:] / products[0]).mean(axis=1, keepdims=True)
+    truth = arma_acovf(taps, [1], 2)
+    assert observed[0, 0] < truth[1] / truth[0] - 0.04
+    np.testing.assert_allclose(whitening_filters(observed, vectors)[:, 0], taps, atol=0.01)
+
+
+@pytest.mark.parametrize(("repetition_time", "taps"), [(2.0, [1, -0.45]), (0.8, [1, -0.5, -0.2])])
+def test_false_positives_are_nominal(repetition_time, taps):
+    fit = fit_series(1000 + 10 * noise(taps, 200, 27_000), make_design(Timing(200, repetition_time)), (30, 30, 30))
+    rate = np.mean(np.abs(fixed_effects([fit], "modulator")["z"]) > 1.96)
+    assert rate == pytest.approx(0.05, abs=0.005)  # the binomial standard error is 0.0013
+
+
+def test_voxels_without_signal_are_missing_rather_than_zero():
+    data = 1000 + noise([1], 100, 8)
+    data[:, 0], data[:, 1] = 1000, -data[:, 1]
+    effect = fit_series(data, make_design(Timing(100, 2.0)), (2, 2, 2)).effect["modulator"]
+    assert np.isnan(effect).tolist() == [True] * 2 + [False] * 6
+
+
+def test_fixed_effects_by_hand():
+    runs = [RunFit({"c": np.array([e])}, {"c": np.array([v])}, 50, np.ones(1)) for e, v in [(1.0, 1.0), (6.0, 4.0)]]
+    maps = fixed_effects(runs, "c")
+    np.testing.assert_allclose([maps["effect"], maps["variance"], maps["t"]], [[2], [0.8], [2 / 0.8**0.5]])
+    np.testing.assert_allclose(maps["z"], stats.norm.isf(stats.t.sf(2 / 0.8**0.5, 100)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("df", [10, 700])
+def test_z_equals_scipy(df):
+    t = np.random.default_rng(0).uniform(0, 30, 500)
+    np.testing.assert_allclose(t_to_z(-t, df), stats.norm.ppf(stats.t.sf(t, df)), rtol=1e-6)
+
+
+def test_smoothing_equals_nilearn_away_from_the_edge_and_ignores_what_is_outside():
+    volume = np.random.default_rng(0).normal(size=(30, 26, 22)).astype(np.float32)
+    sizes, everywhere = np.array([2, 2.5, 3]), np.ones(volume.shape, bool)
+    expected = smooth_img(nibabel.Nifti1Image(volume, np.diag([*sizes, 1])), 6).get_fdata()
+    inner = (slice(6, -6),) * 3
+    np.testing.assert_allclose(
+        Smoother(everywhere, sizes, 6)(volume).reshape(volume.shape)[inner], expected[inner], atol=1e-6
+    )
+    mask = volume > 0
+    np.testing.assert_allclose(Smoother(mask, sizes, 6)(np.where(mask, 5.0, np.nan)), 5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["bold.nii", "bold.nii.gz"])
+@pytest.mark.parametrize("dtype", ["<i2", ">f4"])
+def test_streamed_volumes_equal_nibabel(tmp_path, name, dtype):
+    header = nibabel.Nifti1Header(endianness=dtype[0])
+    header.set_data_dtype(dtype)
+    data = np.random.default_rng(0).normal(500, 50, (50, 40, 30, 75))
+    nibabel.Nifti1Image(data, np.eye(4), header).to_filename(tmp_path / name)
+    streamed = np.stack(list(volumes(tmp_path / name)), axis=-1)
+    np.testing.assert_allclose(streamed, nibabel.load(tmp_path / name).get_fdata(), rtol=1e-6)
+
+
+def test_a_long_run_is_never_in_memory(tmp_path):
+    design, random, voxels = make_design(Timing(2000, 2.0)), np.random.default_rng(0), 30**3
+    tracemalloc.start()
+    with (tmp_path / "scratch").open("w+b") as file:
+        series = Scratch(file, 2000, voxels)
+        for _ in range(2000):
+            series.append(100 + random.standard_normal(voxels, np.float32))
+        fit_run(series, design, np.ones((30, 30, 30), bool), np.full(3, 3.0))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2000 * voxels * 4 / 8
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+def test_written_maps_agree_with_nilearn_given_the_written_design(small_study, small_results):
+    folder, name = small_study / "derivatives/fmriprep/sub-01/func", "outcome_x_prediction_error_loss"
+    designs = [read_tsv(file) for file in sorted(small_results.glob("sub-01/func/*_design.tsv"))]
+    mask = nibabel.load(only(folder, "*run-1*mask.nii.gz"))
+    model = FirstLevelModel(mask_img=mask, smoothing_fwhm=6, noise_model="ar1")
+    model.fit(sorted(folder.glob("*bold.nii.gz")), design_matrices=designs)
+    expected = model.compute_contrast([(design.columns == name) * 1.0 for design in designs], output_type="all")
+    inside = mask.get_fdata() > 0
+    for ours, theirs in (("effect", "effect_size"), ("t", "stat")):
+        written = nibabel.load(only(small_results, f"sub-01/func/*predictionErrorLoss_stat-{ours}_*.nii.gz"))
+        a, b = written.get_fdata()[inside], expected[theirs].get_fdata()[inside]
+        # Not equal: nilearn's noise estimate is biased low, and it weights runs alike.
+        assert np.corrcoef(a, b)[0, 1] > 0.95
+        assert a.std() == pytest.approx(b.std(), rel=0.1)
+        assert np.isnan(written.get_fdata()[~inside]).all()

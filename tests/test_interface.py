@@ -1,0 +1,42 @@
+import re
+import subprocess
+import sys
+import tomllib
+from typing import get_args
+
+from pydantic import BaseModel
+from support import REPOSITORY, bidsrl_cli
+
+from bidsrl.models.registry import MODELS
+from bidsrl.study import Study
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "bids_app", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "participant|group" in result.stdout
+    assert not re.search(r"\| +(numpy|pandas|jax|numba)$", result.stderr, re.MULTILINE)
+
+
+def test_models_are_listed_and_documented():
+    listed, manual = bidsrl_cli("models").text, (REPOSITORY / "docs/models.md").read_text()
+    for model in MODELS.values():
+        for name in (model.name, *model.parameters, *model.signals):
+            assert name in listed
+            assert f"`{name}`" in manual
+
+
+def keys(section):
+    for name, field in section.model_fields.items():
+        inner = [kind for kind in (field.annotation, *get_args(field.annotation)) if type(kind) is type(BaseModel)]
+        yield from keys(inner[0]) if inner else [field.alias or name]
+
+
+def test_every_key_of_the_study_file_is_documented_and_the_examples_are_valid():
+    manual = (REPOSITORY / "docs/study-file.md").read_text()
+    assert [key for key in keys(Study) if f"`{key}`" not in manual] == []
+    pages = manual + (REPOSITORY / "README.md").read_text()
+    examples = re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)
+    assert len(examples) > 1
+    for example in examples:
+        Study.model_validate(tomllib.loads(example))

@@ -1,0 +1,108 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.stats.anova import anova_lm
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+from support import REFERENCE, read_json, read_tsv
+
+import bidsrl
+from bidsrl.regression.formula import parse
+
+
+@pytest.fixture
+def table():
+    random = np.random.default_rng(0)
+    columns = dict(zip("yab", random.lognormal(size=(3, 60)), strict=True))
+    columns |= {"icv": random.normal(1.5e6, 1e5, 60), "site": random.choice(list("pqr"), 60)}
+    return pd.DataFrame(columns).assign(sex=random.choice(["f", "m"], 60), a=lambda t: t["a"].mask(t.index == 4))
+
+
+def test_equals_r():
+    case, data = (
+        read_json(REFERENCE / "mixed/lm_mediation/expected.json"),
+        read_tsv(REFERENCE / "mixed/lm_mediation/data.tsv"),
+    )
+    scaled = data[case["mediation"]["standardized_columns"]]
+    model = bidsrl.regress(case["formula"], data.assign(**(scaled - scaled.mean()) / scaled.std()))
+    expected = pd.DataFrame(case["fixed_effects"])
+    pd.testing.assert_frame_equal(model.coefficients[expected.columns], expected, atol=1e-8)
+    assert model.log_likelihood == pytest.approx(case["logLik"], abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["y ~ a * b + icv", "y ~ site * sex * a", "y ~ 0 + a + site + sex", "y ~ site + site:a", "y ~ (a + b):sex - 1"],
+)
+def test_equals_statsmodels(table, formula):
+    found, expected = bidsrl.regress(formula, table), smf.ols(formula, table).fit()
+    ours, theirs = np.argsort(found.coefficients["estimate"]), np.argsort(expected.params)
+    columns = np.column_stack([expected.params, expected.bse, expected.pvalues, expected.conf_int()])[theirs]
+    np.testing.assert_allclose(
+        found.coefficients[["estimate", "se", "p", "low", "high"]].iloc[ours], columns, rtol=1e-6
+    )
+    assert (found.coefficients["n"] == 59).all()
+
+
+def test_type_three_tests_and_vif_equal_statsmodels(table):
+    found = bidsrl.regress("y ~ a * site", table)
+    expected = anova_lm(smf.ols("y ~ a * C(site, Sum)", table).fit(), typ=3)
+    np.testing.assert_allclose(found.anova[["F", "p"]], expected[["F", "PR(>F)"]].iloc[[2, 1, 3]])
+    vif = [variance_inflation_factor(found.design.to_numpy(), column) for column in range(1, 6)]
+    np.testing.assert_allclose(found.coefficients["vif"][1:], vif)
+
+
+def test_terms_are_named_and_ordered_as_in_r(table):
+    terms = bidsrl.regress("log(y) ~ site * scale(a) + sex", table).coefficients["term"]
+    assert terms.tolist() == ["(Intercept)", "siteq", "siter", "scale(a)", "sexm", "siteq:scale(a)", "siter:scale(a)"]
+    assert parse("y ~ a * b - b:a") == parse("y ~ 1 + a + `b` + a")
+
+
+def test_homans_published_regressions(real_data):
+    folder = real_data / "homan2019"
+    table = read_tsv(folder / "measures.tsv")
+    for name in ("participants", "phenotype/clinical"):
+        table = table.merge(read_tsv(folder / f"bids/{name}.tsv"))
+    published = read_tsv(folder / "published.tsv").query("table == 'wide' and rows == 'all' and statistic == 't'")
+    published = published[(published["match"] == "yes") & (published["term"] != "(Intercept)")]
+    assert len(published) >= 20
+    for row in published.itertuples():
+        found = bidsrl.regress(row.formula, table).coefficients.set_index("term").loc[row.term]
+        assert found["n"] == row.n
+        expected = [row.recomputed_estimate, row.recomputed_statistic]
+        np.testing.assert_allclose(found[["standardized", "statistic"]], expected, atol=5.1e-5)  # stored to 4 decimals
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ sight", "Did you mean 'site'"),
+        ("y ~ __import__('os')", "no transform '__import__'"),
+        ("y ~ a + (1 | site)", "random effect"),
+        ("y ~ a +", "ends too soon"),
+        ("y = a", "unexpected '='"),
+        ("y ~ y + a", "both sides"),
+        ("site ~ a", "must be a number"),
+        ("y ~ log(site)", "holds text"),
+        ("y ~ a + scale(a)", "linearly dependent"),
+        ("y ~ " + "(" * 900 + "a" + ")" * 900, "nests deeper"),
+        ("y ~ " + "*".join(f"x{i}" for i in range(40)), "more than 500 terms"),
+    ],
+    ids=lambda value: value[:25],
+)
+def test_bad_formulas_are_refused(table, formula, message):
+    with pytest.raises(bidsrl.InputError, match=message):
+        bidsrl.regress(formula, table)
+
+
+def test_any_jumble_of_tokens_fits_or_is_refused(table):
+    random, fitted = np.random.default_rng(0), 0
+    tokens = ["a", "b", "site", "a", "sex", "+", "+", "-", "*", ":", "(", ")", "log", "0", "1", "|", "~", "`"]
+    for _ in range(2000):
+        try:
+            fitted += (
+                len(bidsrl.regress("y ~ " + " ".join(random.choice(tokens, random.integers(6))), table).design) > 0
+            )
+        except bidsrl.InputError:
+            continue
+    assert fitted > 100
