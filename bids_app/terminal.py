@@ -15,9 +15,17 @@ SECONDS_BETWEEN_LINES = 5
 
 
 class _Handler(logging.Handler):
+    """Says each thing once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        # Standard error is looked up each time, because a progress bar redirects it.
-        print(f"{'Warning: ' * (record.levelno >= logging.WARNING)}{record.getMessage()}", file=sys.stderr)
+        if (message := record.getMessage()) not in self.said:
+            self.said.add(message)
+            # Standard error is looked up each time, because a progress bar redirects it.
+            print(f"Warning: {message}" if record.levelno >= logging.WARNING else message, file=sys.stderr)
 
 
 @contextmanager

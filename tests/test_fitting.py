@@ -74,7 +74,7 @@ def test_draws_depend_on_the_seed_and_not_on_the_threads(trials, fit):
 
 
 def test_a_fit_that_does_not_converge_is_retried_and_says_so(trials, monkeypatch, caplog):
-    monkeypatch.setattr(fitting, "EFFORTS", (Effort((1, 1), 1, 0.8), Effort((1, 1), 2, 0.8)))
+    monkeypatch.setattr(fitting, "EFFORTS", (Effort((1, 1), 1, 0.8, 1), Effort((1, 1), 2, 0.8, 1)))
     fit = bidsrl.fit(trials, "rw", fixed=FIXED)
     assert fit.convergence.draws == 200
     assert not fit.converged
@@ -92,7 +92,7 @@ def test_any_guide_is_only_a_change_of_variables():
         jacobian = jax.jacobian(lambda deviation: frame.place(deviation)[0])(deviation).reshape(3, 3)
         np.testing.assert_allclose(frame.deviation(raw), deviation)
     expected = stats.norm.logpdf(raw, mean, spread).sum() + np.linalg.slogdet(jacobian)[1]
-    assert float(log_density) == pytest.approx(expected + 1.5 * np.log(2 * np.pi))
+    assert float(log_density[0]) == pytest.approx(expected + 1.5 * np.log(2 * np.pi))
 
 
 def test_pavlovian_fit_recovers_parameters_in_any_units_of_response():

@@ -137,7 +137,7 @@ def test_a_second_glm_does_not_change_the_first(study, results):
 def test_voxels_that_a_run_lacks_are_missing_and_not_zero(study, results):
     file = only(study, "derivatives/fmriprep/sub-01/func/*run-2*bold.nii.gz")
     image = nibabel.load(file)
-    data = np.array(image.dataobj)
+    data = np.asarray(image.dataobj).copy()
     data[:, :, :4] = 0
     nibabel.Nifti1Image(data, image.affine, image.header).to_filename(file)
     run_both(study, results)
@@ -189,7 +189,7 @@ def test_no_study_file_and_no_images(study, tmp_path):
 
 
 def test_a_fit_that_did_not_converge_says_so_downstream(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "EFFORTS", (Effort((1, 1), 1, 0.8),) * 2)
+    monkeypatch.setattr(fitting, "EFFORTS", (Effort((1, 1), 1, 0.8, 1),) * 2)
     out = tmp_path / "hasty"
     assert bidsrl_cli(study, out, "participant", "--participant-label", "01").text.count("did not converge") == 1
     assert not read_tsv(out / "group/parameters.tsv")["converged"].any()

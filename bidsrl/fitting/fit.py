@@ -20,10 +20,11 @@ from bidsrl.models.registry import find_model
 
 log = logging.getLogger(__name__)
 
-# The second is tried only if the first does not converge.
+# Each is tried only if the one before does not converge.
 EFFORTS = (
-    Effort(windows=(1, 1, 2, 3, 4, 2), kept=40, acceptance=0.8),
-    Effort(windows=(2, 2, 4, 8, 16, 4), kept=120, acceptance=0.95),
+    Effort(windows=(1, 1, 2, 3, 4, 2), kept=40, acceptance=0.8, jumps=4),
+    Effort(windows=(1, 1, 2, 4, 8, 2), kept=60, acceptance=0.95, jumps=30),
+    Effort(windows=(2, 2, 4, 8, 16, 4), kept=160, acceptance=0.99, jumps=60),
 )
 
 
@@ -52,7 +53,10 @@ def fit(
     hierarchy, data, conditions = _prepare(declared, lanes, held)
     with thread_pool(threads) as pool:
         sampler = Sampler(hierarchy, data, seed, pool)
-        for effort, task in zip(EFFORTS, [f"Fitting {model}", f"Refitting {model} with more care"], strict=True):
+        # The quickest effort is known to fail on posteriors that have a mirror mode.
+        hard = any(parameter.kept_positive for parameter in hierarchy.parameters)
+        for retry, effort in enumerate(EFFORTS[hard:]):
+            task = f"Refitting {model} with more care ({retry})" if retry else f"Fitting {model}"
             draws = sampler.sample(effort, partial(progress, task, total=effort.strides))
             population, convergence = _summarise(draws, hierarchy.free, conditions)
             if not convergence.faults:
@@ -68,6 +72,7 @@ def fit(
 
 def _prepare(model: Model, lanes: Lanes, held: dict[str, float]) -> tuple[Hierarchy, Data, list]:
     free = tuple(name for name in model.parameters if name not in held)
+    free = tuple(sorted(free, key=lambda name: model.parameters[name].linear))
     if not free:
         raise refusal(f"Nothing is left to fit: {listing(held)} are all fixed.", "Free a parameter.")
     labels = lanes.learners.get("condition", pd.Series(np.nan, lanes.learners.index))

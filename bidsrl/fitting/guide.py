@@ -24,12 +24,12 @@ class Frame(NamedTuple):
     shift: Array
 
     def place(self, deviation: Array) -> tuple[Array, Array]:
-        """The raw parameters at a deviation, and the deviation's log prior density."""
+        """The raw parameters at a deviation, and each learner's log prior density of it."""
         z = deviation[:0]
         for column, target in zip(self.columns[::-1], (self.shift + deviation)[::-1], strict=True):
             z = jnp.concatenate([(target - (column[1:] * z).sum(axis=0)) / column[:1], z])
-        log_determinant = sum(jnp.log(column[0]).sum() for column in self.columns)
-        return self.mean + self.spread * z, -0.5 * (z**2).sum() - log_determinant
+        log_determinant = sum(jnp.log(column[0]) for column in self.columns)
+        return self.mean + self.spread * z, -0.5 * (z**2).sum(axis=0) - log_determinant
 
     def deviation(self, raw: Array) -> Array:
         z = (raw - self.mean) / self.spread

@@ -29,6 +29,7 @@ class Effort:
     windows: tuple[int, ...]
     kept: int
     acceptance: float
+    jumps: int
 
     @property
     def strides(self) -> int:
@@ -40,6 +41,7 @@ class Tuning(NamedTuple):
     variance: Array
     adapt: bool
     acceptance: float
+    jumps: int
 
 
 class Draws(NamedTuple):
@@ -56,8 +58,8 @@ class Sampler:
     def sample(self, effort: Effort, tick: Callable[[int], None]) -> Draws:
         """Draws whose arrays begin (chain, draw). `tick` is told how many strides are done."""
         positions = [self.hierarchy.start(self.random) for _ in range(CHAINS)]
-        flat = Guide.flat(len(self.hierarchy.free), self.hierarchy.learners)
-        tuning = Tuning(flat, np.ones_like(positions[0]), True, effort.acceptance)
+        flat = Guide.flat(self.hierarchy.moved, self.hierarchy.learners)
+        tuning = Tuning(flat, np.ones_like(positions[0]), True, effort.acceptance, effort.jumps)
         step_size, done = 0.05, itertools.count(1)
 
         def run(strides: int, tuning: Tuning) -> tuple[list[np.ndarray], float, list[Draws]]:
@@ -87,9 +89,8 @@ class Sampler:
 
     def _retune(self, strides: list[Point], tuning: Tuning) -> tuple[list[np.ndarray], Tuning]:
         """Fit the guide to a window's draws, then find the chains and their scales in its coordinates."""
-        raw = [point.raw for point in strides]
-        gradient = self.pool.map(lambda raw: np.asarray(_gradients(self.hierarchy, raw, self.data)), raw)
-        guide = Guide.from_draws(np.concatenate(raw), np.concatenate(list(gradient)))
+        gradient = self.pool.map(lambda points: np.asarray(_gradients(self.hierarchy, points, self.data)), strides)
+        guide = Guide.from_draws(np.concatenate([points.raw for points in strides]), np.concatenate(list(gradient)))
         positions = _by_chain([_encode(self.hierarchy, point, self.data, guide) for point in strides])
         variance = positions.var(axis=1).mean(axis=0) + 1e-5
         return list(positions[:, -1]), tuning._replace(guide=guide, variance=variance)
@@ -120,21 +121,26 @@ def _advance(
     average = dual_averaging_adaptation(tuning.acceptance)[1]
 
     def iterate(carried: tuple[Any, Any], key: Array) -> tuple[tuple[Any, Any], Draws]:
-        state, averaging = carried
+        position, averaging = carried
+        key, jump_key, linear_key = jax.random.split(key, 3)
         step_size = jnp.exp(jnp.where(tuning.adapt, averaging.log_step_size, averaging.log_step_size_avg))
-        state, info = kernel(key, state, density, step_size, tuning.variance, DOUBLINGS)
+        state, info = kernel(key, blackjax.nuts.init(position, density), density, step_size, tuning.variance, DOUBLINGS)
         averaging = jax.tree.map(partial(jnp.where, tuning.adapt), average(averaging, info.acceptance_rate), averaging)
         point, _ = hierarchy.decode(state.position, data, tuning.guide)
-        return (state, averaging), Draws(point, hierarchy.natural(point.raw, data), info.is_divergent)
+        point = hierarchy.jump(jump_key, point, data, tuning.jumps)
+        raw, _ = hierarchy.complete(point, data, linear_key)
+        return (hierarchy.encode(point, data, tuning.guide), averaging), Draws(
+            point, hierarchy.natural(raw, data), info.is_divergent
+        )
 
     keys = jax.random.split(jax.random.key(seed), STRIDE)
-    (state, averaging), draws = jax.lax.scan(iterate, (blackjax.nuts.init(position, density), averaging), keys)
-    return state.position, averaging, draws
+    (position, averaging), draws = jax.lax.scan(iterate, (position, averaging), keys)
+    return position, averaging, draws
 
 
 @partial(jax.jit, static_argnums=0)
-def _gradients(hierarchy: Hierarchy, raw: Array, data: Data) -> Array:
-    return jax.lax.map(partial(jax.grad(hierarchy.log_likelihood), data=data), raw)
+def _gradients(hierarchy: Hierarchy, points: Point, data: Data) -> Array:
+    return jax.lax.map(jax.grad(lambda point: hierarchy.complete(point, data)[1].sum()), points).raw
 
 
 @partial(jax.jit, static_argnums=0)

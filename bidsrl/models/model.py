@@ -37,7 +37,8 @@ class Parameter:
     default: float | None = None  # a parameter with a default stays fixed there unless it is freed
     prior: tuple[float, float] = (0.0, 1.5)  # mean and SD of the population mean, on the link's scale
     units: Units = Units.NONE
-    positive_mean: bool = False  # the population mean's prior is cut off at 0
+    linear: bool = False  # it enters only the mean response, and linearly, so it can be integrated out
+    kept_positive: bool = False  # any value has a likelihood, but the hierarchy allows only positive ones
 
 
 class Trial(NamedTuple):

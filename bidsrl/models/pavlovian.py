@@ -5,9 +5,9 @@ from dataclasses import replace
 from bidsrl.models.choice import RATE, rw
 from bidsrl.models.model import Array, Model, Parameter, Range, Trial, Units, Values
 
-SLOPE = Parameter(Range.REAL, prior=(0.0, 2.5), units=Units.RESPONSE_CHANGE)
+SLOPE = Parameter(Range.REAL, prior=(0.0, 2.5), units=Units.RESPONSE_CHANGE, linear=True)
 COMMON = {
-    "intercept": Parameter(Range.REAL, prior=(0.0, 2.5), units=Units.RESPONSE_LEVEL),
+    "intercept": Parameter(Range.REAL, prior=(0.0, 2.5), units=Units.RESPONSE_LEVEL, linear=True),
     "noise": Parameter(Range.POSITIVE, units=Units.RESPONSE_CHANGE),
     "initial_value": Parameter(Range.UNIT, default=0.5),
 }
@@ -43,8 +43,8 @@ MODELS = (
             "initial_associability": Parameter(Range.UNIT),
             "value_slope": SLOPE,
             # Without the sign that the theory gives it, the posterior has a mirror mode: an associability
-            # that starts low and rises, with a negative slope.
-            "associability_slope": replace(SLOPE, positive_mean=True),
+            # that starts low and rises, with a negative slope. Keeping only the mean positive does not remove it.
+            "associability_slope": replace(SLOPE, linear=False, kept_positive=True),
             **COMMON,
         },
         states=("value", "associability"),

@@ -85,6 +85,7 @@ COLUMNS = {
         "n": "Participants with this contrast.",
         "variance_explained": "The share of the uncentred sum of squares that the eigenvariate explains.",
         "correlation_with_mean": "The eigenvariate's correlation with the region's mean, over participants.",
+        "flagged": "Whether that correlation is below 0.9.",
     },
     Output.REGRESSIONS: {
         "regression": "The regression's name in the study file.",

@@ -66,10 +66,18 @@ class Step:
             self._save(None, self.record["outputs"], [])
 
     def finish(self, notes: Iterable[Note] = ()) -> None:
-        for name in set(self.record["outputs"]) - set(self.written):
-            if (stale := self.root / name).resolve().is_relative_to(self.root.resolve()):
-                stale.unlink(missing_ok=True)
+        self._remove_stale()
         self._save(self.key, sorted(self.written), list(notes))
+
+    def discard(self) -> None:
+        """Remove all that the step once wrote."""
+        self._remove_stale()
+        self.file.unlink(missing_ok=True)
+
+    def _remove_stale(self) -> None:
+        for name in set(self.record["outputs"]) - set(self.written):
+            if (stale := self.root / name).parent.resolve().is_relative_to(self.root.resolve()):
+                stale.unlink(missing_ok=True)
 
     def table(
         self,

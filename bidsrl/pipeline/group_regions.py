@@ -10,6 +10,7 @@ from bidsrl.core.records import Note
 from bidsrl.inputs.phenotype import Source
 from bidsrl.outputs.step import Step
 from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.measures import used_columns
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.region_values import Key, coverage_notes, region_mean, region_values
 from bidsrl.regions.masks import resample
@@ -54,7 +55,7 @@ def summarise_regions(plan: Plan, scanned: list[tuple[Job, Step]]) -> RegionSumm
             remedy = "Check that its mask is in the maps' space."
             raise refusal(f"The region {region} has no voxel with signal in anyone.", remedy, plan.study_file)
 
-    columns, descriptions, quality = {}, {}, []
+    columns, descriptions, quality, used = {}, {}, [], used_columns(plan)
     for key, name in measure_names(plan).items():
         what = "the {2} effect of GLM {1} in {0}".format(*key)
         descriptions[name] = f"The first eigenvariate, across participants, of {what}."
@@ -71,8 +72,10 @@ def summarise_regions(plan: Plan, scanned: list[tuple[Job, Step]]) -> RegionSumm
         columns[name] = pd.Series(component.scores, means.index)
         agreement = columns[name].corr(means)
         quality.append((*key, name, len(rows), shared.sum(), shared.mean(), component.variance_explained, agreement))
-        if not agreement >= LOW_AGREEMENT:
+        # Every eigenvariate is flagged in the table; a warning is for those that a result rests on.
+        if name in used and not agreement >= LOW_AGREEMENT:
             text = f"The eigenvariate {name} correlates only {agreement:.2f} with the region's mean"
             notes.append(Note(f"{text}, so it is not a summary of the whole region. Prefer {name}_mean."))
     source = Source(plan.options.output_dir, pd.DataFrame(columns), descriptions)
-    return RegionSummaries(source, pd.DataFrame(quality, columns=COLUMNS), notes)
+    table = pd.DataFrame(quality, columns=COLUMNS)
+    return RegionSummaries(source, table.assign(flagged=~(table["correlation_with_mean"] >= LOW_AGREEMENT)), notes)

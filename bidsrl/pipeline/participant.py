@@ -20,7 +20,7 @@ from bidsrl.pipeline.behaviour import fit_once, write_estimates
 from bidsrl.pipeline.job import Job, make_jobs
 from bidsrl.pipeline.log import log_notes, log_plan
 from bidsrl.pipeline.maps import write_maps
-from bidsrl.pipeline.plan import make_plan
+from bidsrl.pipeline.plan import EVERYTHING, make_plan
 from bidsrl.pipeline.regressors import build_regressors, write_regressors
 from bidsrl.pipeline.summary import write_summary
 
@@ -42,6 +42,10 @@ def run_participants(options: Options, progress: Progress = silent) -> list[Path
     write_estimates(plan, fit)
     if fit.warning:
         log.warning(fit.warning)
+    for note in plan.notes:
+        if note.excluded_from == EVERYTHING:
+            for name in ("maps", "summary"):
+                Step(options.output_dir, f"{note.participant}_{name}", key="").discard()
     jobs = [job for job in make_jobs(plan, fit) if not all(step.done for step in _steps(job))]
     if finished := len(plan.participants) - len(jobs):
         log.info("%d of %d participants are already up to date.", finished, len(plan.participants))

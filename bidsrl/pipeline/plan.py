@@ -23,6 +23,8 @@ from bidsrl.pipeline.matching import check_scans, place_region
 from bidsrl.regression.formula import parse
 from bidsrl.study import Glm, Study
 
+EVERYTHING = "everything"
+
 
 @dataclass(frozen=True)
 class FirstLevel:
@@ -107,7 +109,7 @@ def make_plan(options: Options) -> Plan:
     elif scans and len(behaviour.roles.events) == 1 and not study.events:
         notes.append(Note("There is no outcome_onset column or [events], so outcomes are modelled at `onset`."))
     reason = f"There is no answered trial of the task {task}."
-    notes += [Note(reason, person, "everything") for person in everyone if person not in behaviour.participants]
+    notes += [Note(reason, person, EVERYTHING) for person in everyone if person not in behaviour.participants]
     participants = [person for person in behaviour.participants if person in asked]
     if not participants:
         raise refusal(f"For those asked for: {reason}", "Ask for others.", root, code=Exit.NOTHING_MATCHED)

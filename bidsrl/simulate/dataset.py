@@ -22,7 +22,7 @@ from bidsrl.outputs.dataset import BIDS_VERSION
 from bidsrl.outputs.writing import write_bytes, write_image, write_json, write_table
 from bidsrl.simulate.brain import Brain
 from bidsrl.simulate.cohort import FROM_VOLUME, draw_cohort
-from bidsrl.simulate.derivatives import AMYGDALA, FWHM, SPACE, STRIATUM, Scanner
+from bidsrl.simulate.derivatives import AMYGDALA, FWHM, SPACE, STRIATUM, Coding, Scanner
 from bidsrl.simulate.tasks import TASKS
 from bidsrl.study import Study
 
@@ -47,8 +47,7 @@ class Simulation:
         task, random = TASKS[name], np.random.default_rng(self.seed)
         count = self.participants or task.participants
         ids = [f"sub-{number:0{max(2, len(str(count)))}d}" for number in range(1, count + 1)]
-        signal, condition, sign = task.symptom_signal
-        cohort = draw_cohort(ids, sign, random)
+        cohort = draw_cohort(ids, task.coding.sign, random)
         parameters = task.draw_parameters(cohort["group"] == "ptsd", random)
         for (participant, run), rows in task.play(parameters, random).groupby(["participant_id", "run"]):
             events = rows.drop(columns=["participant_id", "run"]).round(4)
@@ -57,7 +56,7 @@ class Simulation:
         study = Study.model_validate(task.study | {"task": task.name})
         _, behaviour = _read(self.root, study)
         signals = evaluate(behaviour.trials, behaviour.model.name, parameters, study.model.outcome_scale)
-        self._plant(study, behaviour, signals, parameters, cohort, (signal, condition), sign, random, progress)
+        self._plant(study, behaviour, signals, parameters, cohort, task.coding, random, progress)
 
     def onto(self, source: Path, study_file: Path | None, progress: Progress = silent) -> None:
         """Images for a copy of an existing dataset's events, driven by the model fitted to them."""
@@ -75,9 +74,9 @@ class Simulation:
         # What refers to the source's own files and people is left behind.
         kept = study.model_dump(by_alias=True, exclude_unset=True, include={"columns", "trials", "events", "model"})
         study, random = Study.model_validate(kept | {"task": task}), np.random.default_rng(self.seed)
-        cohort = draw_cohort(behaviour.participants, 1, random)
-        signal = "prediction_error", behaviour.conditions[0]
-        self._plant(study, behaviour, fitted.signals, fitted.parameters, cohort, signal, 1, random, progress)
+        coding = Coding(behaviour.conditions[0], striatum="prediction_error", amygdala="prediction_error", sign=1)
+        cohort = draw_cohort(behaviour.participants, coding.sign, random)
+        self._plant(study, behaviour, fitted.signals, fitted.parameters, cohort, coding, random, progress)
 
     def _check_empty(self) -> None:
         if self.root.exists() and (not self.root.is_dir() or any(self.root.iterdir())):
@@ -90,21 +89,20 @@ class Simulation:
         signals: pd.DataFrame,
         parameters: pd.DataFrame,
         cohort: pd.DataFrame,
-        symptom_signal: tuple[str, str | None],
-        sign: int,
+        coding: Coding,
         random: np.random.Generator,
         progress: Progress,
     ) -> None:
         root, brain = self.root, Brain(self.voxel_size)
         modulators = choose_modulators(None, behaviour.roles.events, behaviour.model)
-        scanner = Scanner(root, brain, behaviour, modulators, symptom_signal)
+        scanner = Scanner(root, brain, behaviour, modulators, coding)
         scanner.scan_all(signals, cohort, random, progress)
         self._describe(cohort)
 
         regions = {"amygdala_right": AMYGDALA, "striatum_left": STRIATUM}
         for name, centre in regions.items():
             write_image(root / f"code/{name}.nii.gz", brain.image(brain.distance(centre) <= REGION_RADIUS))
-        activity = f"amygdala_right_main_{scanner.symptom_contrast.measure}"
+        activity = f"amygdala_right_main_{scanner.contrast_of(coding.amygdala).measure}"
         formula = f"caps ~ volume_amygdala_right + {activity} + age + gender + head_motion + icv"
         analysis: dict[str, Any] = study.model_dump(by_alias=True, exclude_unset=True) | {
             "group": {"effects": ["caps"], "covariates": ["age", "gender"], "permutations": self.permutations},
@@ -121,7 +119,7 @@ class Simulation:
             "fwhm": FWHM,
             "planted": [effect._asdict() for effect in scanner.planted],
             "null_contrasts": scanner.null_contrasts,
-            "caps_signs": {"volume_amygdala_right": int(np.sign(FROM_VOLUME)), activity: sign},
+            "caps_signs": {"volume_amygdala_right": int(np.sign(FROM_VOLUME)), activity: coding.sign},
         }
         write_json(root / TRUTH / "truth.json", truth)
 

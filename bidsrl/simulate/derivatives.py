@@ -27,6 +27,15 @@ FWHM = 16  # mm
 SCATTER = 0.35  # the SD of everyone's own smooth pattern in every contrast
 
 
+class Coding(NamedTuple):
+    """The signals that two regions follow, in one condition. The amygdala's strength goes with symptoms."""
+
+    condition: str | None
+    striatum: str
+    amygdala: str
+    sign: int
+
+
 class Planted(NamedTuple):
     """At the peak, a participant's effect is mean + slope × their `activity`."""
 
@@ -42,26 +51,22 @@ class Scanner:
     brain: Brain
     behaviour: Behaviour
     modulators: Modulators
-    symptom_signal: tuple[str, str | None]
+    coding: Coding
 
     @property
     def contrasts(self) -> list[Contrast]:
         return list_contrasts(self.modulators, self.behaviour.conditions)
 
-    @property
-    def symptom_contrast(self) -> Contrast:
-        signal, condition = self.symptom_signal
-        return next(c for c in self.contrasts if c.regressors[0][1:] == (condition, signal))
+    def contrast_of(self, signal: str) -> Contrast:
+        return next(found for found in self.contrasts if found.regressors[0][1:] == (self.coding.condition, signal))
 
     @property
     def planted(self) -> list[Planted]:
-        planted = [Planted(self.symptom_contrast.label, AMYGDALA, 2.0, 2.0)]
-        for contrast in self.contrasts:
-            if not contrast.is_modulator:
-                planted.append(Planted(contrast.label, VISUAL_CORTEX, 4.0, 0.0))
-            elif contrast.regressors[0][1:] == (self.symptom_signal[1], "prediction_error"):
-                planted.append(Planted(contrast.label, STRIATUM, 2.5, 0.0))
-        return planted
+        return [
+            Planted(self.contrast_of(self.coding.amygdala).label, AMYGDALA, 2.0, 2.0),
+            Planted(self.contrast_of(self.coding.striatum).label, STRIATUM, 2.5, 0.0),
+            *(Planted(event.label, VISUAL_CORTEX, 4.0, 0.0) for event in self.contrasts if not event.is_modulator),
+        ]
 
     @property
     def null_contrasts(self) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 
 from bidsrl.models.sample import sample_choices, sample_responses
+from bidsrl.simulate.derivatives import Coding
 
 Random = np.random.Generator
 
@@ -22,8 +23,7 @@ class Task:
     # (parameters) -> the rows of the events files, with participant_id and run
     play: Callable[[pd.DataFrame, Random], pd.DataFrame]
     study: dict[str, Any]
-    # The signal whose strength in the right amygdala goes with symptoms, its condition, and the sign of that.
-    symptom_signal: tuple[str, str | None, int]
+    coding: Coding
 
 
 def _scatter(centres: pd.DataFrame, rates: list[str], random: Random) -> pd.DataFrame:
@@ -149,7 +149,7 @@ TASKS = {
         draw_parameters=_brown_parameters,
         play=_play_brown,
         study={"model": {"name": "associability", "outcome_scale": 100}},
-        symptom_signal=("associability", "loss", 1),
+        coding=Coding("loss", striatum="prediction_error", amygdala="associability", sign=1),
     ),
     "homan": Task(
         name="reversal",
@@ -157,6 +157,6 @@ TASKS = {
         draw_parameters=_homan_parameters,
         play=_play_homan,
         study={"model": {"name": "hybrid"}},
-        symptom_signal=("value", None, -1),
+        coding=Coding(None, striatum="associability", amygdala="value", sign=-1),
     ),
 }
