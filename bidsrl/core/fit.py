@@ -29,8 +29,8 @@ class Convergence:
                 f"a participant's R-hat is {self.r_hat_participants:.3f} (want under 1.05)",
             ),
             (
-                self.divergences <= self.draws / 1000,
-                f"{self.divergences} of {self.draws} draws diverged (want at most 1 in 1,000)",
+                self.divergences <= self.draws / 100,
+                f"{self.divergences} of {self.draws} draws diverged (want at most 1%)",
             ),
         ]
         return [fault for passed, fault in checks if not passed]

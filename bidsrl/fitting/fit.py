@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 # Each is tried only if the one before does not converge.
 EFFORTS = (
-    Effort(windows=(1, 1, 2, 3, 4, 2), kept=40, acceptance=0.8, jumps=4),
+    Effort(windows=(1, 1, 2, 3, 4, 2), kept=40, acceptance=0.9, jumps=4),
     Effort(windows=(1, 1, 2, 4, 8, 2), kept=60, acceptance=0.95, jumps=30),
     Effort(windows=(2, 2, 4, 8, 16, 4), kept=160, acceptance=0.99, jumps=60),
 )
