@@ -64,7 +64,7 @@ def _app_parser() -> Parser:
     parser.add_argument("level", metavar="participant|group", help="run participant first, then group")
     folder = {"type": Path, "metavar": "DIR"}
     parser.option("study", type=Path, metavar="FILE", help="the study file (default: BIDS_DIR/code/bidsrl.toml)")
-    parser.option("model", metavar="NAME", help="the learning model, instead of the study file's")
+    parser.option("model", metavar="NAME", help="the learning model, or a .py file with your own")
     parser.option("derivatives", **folder, help="fMRIPrep's outputs (default: BIDS_DIR/derivatives/fmriprep)")
     parser.option("fs-subjects-dir", **folder, help="FreeSurfer's outputs (default: BIDS_DIR/derivatives/freesurfer)")
     parser.option("participant-label", nargs="+", action="extend", metavar="LABEL", help="only these participants")

@@ -48,7 +48,9 @@ def _analyse(level: str, options: Options, progress: Progress) -> str:
         from bidsrl.pipeline.group import run_group as run
 
     reports = run(options, progress)
-    return "No problem was found in the input." if options.dry_run else f"Report: {listing(reports, 1)}"
+    if options.dry_run:
+        return "No problem was found in the input."
+    return f"Report: {listing(reports, 1)}" if reports else "Those asked for are left out of the study."
 
 
 def _simulate(
@@ -84,16 +86,17 @@ def _demo(folder: Path, progress: Progress) -> str:
 
 
 def _models() -> str:
-    from bidsrl.models.registry import MODELS
+    from bidsrl.models.registry import find_model, model_names
 
     entries = []
-    for model in MODELS.values():
-        fixed = model.fixed_values({})
+    for model in map(find_model, model_names()):
+        fixed, free = model.split({})
         entries.append(
             f"{model.name}: {model.summary}\n"
-            f"  needs    {'cue, response' if model.pavlovian else 'choice'}, outcome\n"
-            f"  free     {', '.join(name for name in model.parameters if name not in fixed)}\n"
-            f"  fixed    {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}\n"
-            f"  signals  {', '.join(model.signals)}"
+            f"  needs     {', '.join(model.needs)}, outcome\n"
+            f"  free      {', '.join(free)}\n"
+            f"  fixed     {', '.join(f'{name} = {value:g}' for name, value in fixed.items())}\n"
+            f"  optional  {', '.join(name for name, parameter in model.parameters.items() if parameter.optional)}\n"
+            f"  signals   {', '.join(model.signals)}"
         )
     return "\n\n".join(entries)

@@ -6,22 +6,39 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from bidsrl.core.problems import InputError
     from bidsrl.fitting.fit import fit
+    from bidsrl.fitting.selection import select_models
     from bidsrl.inference.second_level import second_level
     from bidsrl.models.evaluate import evaluate
+    from bidsrl.models.model import Model, Parameter, Range
     from bidsrl.regions.summaries import eigenvariate
     from bidsrl.regression.linear import regress
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "eigenvariate", "evaluate", "fit", "regress", "second_level"]
+__all__ = [
+    "InputError",
+    "Model",
+    "Parameter",
+    "Range",
+    "eigenvariate",
+    "evaluate",
+    "fit",
+    "regress",
+    "second_level",
+    "select_models",
+]
 
 # Each is imported on first use, because JAX and numba take seconds to load.
 _HOMES = {
     "InputError": "core.problems",
+    "Model": "models.model",
+    "Parameter": "models.model",
+    "Range": "models.model",
     "eigenvariate": "regions.summaries",
     "evaluate": "models.evaluate",
     "fit": "fitting.fit",
     "regress": "regression.linear",
     "second_level": "inference.second_level",
+    "select_models": "fitting.selection",
 }
 
 

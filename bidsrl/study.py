@@ -8,6 +8,7 @@ MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 
 Label = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]+$", max_length=60)]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=60)]
+RunName = Annotated[str, StringConstraints(pattern=r"^sub-[A-Za-z0-9+]+(_[a-z]+-[A-Za-z0-9+]+)*$")]
 Probability = Annotated[float, Field(gt=0, lt=0.5)]
 
 
@@ -26,18 +27,31 @@ class Trials(Section):
     cue: str | None = None
     response: str | None = None
     outcome: str = "outcome"
+    forgone_outcome: str | None = None
+    stage: str | None = None
     block: str | None = None
     condition: str | None = None
     response_time: str | None = None
     response_precedes_outcome: bool = False
 
 
+class SkinConductance(Section):
+    column: str = "skin_conductance"
+    threshold: Annotated[float, Field(gt=0)] | None = None
+
+
 class ModelSettings(Section):
     name: str | None = None
-    method: Literal["hierarchical"] = "hierarchical"
-    fixed: dict[str, float] = {}
+    compare: list[str] | None = None
+    method: Literal["hierarchical", "map", "mle"] = "hierarchical"
+    fixed: dict[str, float | dict[str, float]] = {}
     free: list[str] = []
+    shared: list[str] = []
     outcome_scale: Annotated[float, Field(gt=0)] | None = None
+    priors: Literal["default", "brown", "homan"] = "default"
+    two_stage: bool = False
+    groups: str | None = None
+    frozen: str | None = None
 
 
 class Glm(Section):
@@ -66,8 +80,9 @@ class Measures(Section):
 
 
 class Exclude(Section):
-    behaviour: list[str] = []
-    images: list[str] = []
+    behaviour: list[RunName] = []
+    images: list[RunName] = []
+    switching_below: Probability | None = None
 
 
 class Study(Section):
@@ -75,6 +90,7 @@ class Study(Section):
     columns: dict[str, Column] = {}
     trials: Trials | None = None
     events: dict[Name, str] = {}
+    skin_conductance: SkinConductance | None = None
     model: ModelSettings = ModelSettings()
     glm: dict[Label, Glm] = {"main": Glm()}
     group: Group = Group()

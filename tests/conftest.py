@@ -27,6 +27,8 @@ def small_study(tmp_path_factory):
         """
         [model]
         name = "rw"
+        method = "map"
+        compare = ["rw+perseveration"]
         [group]
         effects = ["caps"]
         permutations = 50

@@ -43,6 +43,12 @@ FAULTS = {
     "unknown parameter": (in_study('"rw"', '"rw"\nfixed = { decay = 1 }'), 65, ["no parameter 'decay'"]),
     "unknown signal": (in_study("[group]", '[glm.a]\nmodulators = { cue = ["valu"] }\n[group]'), 65, ["'value'"]),
     "unknown exclusion": (in_study("[group]", '[exclude]\nimages = ["sub-9"]\n[group]'), 65, ["matches no run"]),
+    "absent run": (in_study("[group]", '[exclude]\nimages = ["sub-01_run-3"]\n[group]'), 65, ["matches no run"]),
+    "two names in one": (in_study("[group]", '[exclude]\nimages = ["sub-01, sub-02"]\n[group]'), 65, ["Name one like"]),
+    "unlike rival": (in_study("rw+perseveration", "hybrid"), 65, ["explains other behaviour"]),
+    "code in the study": (in_study('"rw"', '"mine.py"'), 65, ["only with --model"]),
+    "nothing to freeze": (in_study('"rw"', '"rw"\nfrozen = "earlier"'), 66, ["no fit to freeze"]),
+    "relative onsets": (in_table(EVENTS, lambda t: t.assign(outcome_onset=3)), 65, ["before the previous trial"]),
     "bad formula": (in_study("caps ~", "caps ~ *"), 65, ["unexpected '*'"]),
     "missing column": (in_table(EVENTS, lambda t: t.drop(columns="outcome")), 65, ["run-1_events.tsv", "[trials]"]),
     "choice not offered": (
@@ -116,6 +122,13 @@ def test_inputs_are_never_written_to(study, out):
 def test_another_datasets_folder_is_not_overwritten(small_study, tmp_path):
     (tmp_path / "dataset_description.json").write_text('{"Name": "MRIQC"}')
     assert bidsrl_cli(small_study, tmp_path, "participant").code == 73
+
+
+def test_forgetting_the_derivatives_removes_no_map(study, results):
+    before = contents(results)
+    shutil.rmtree(study / "derivatives")
+    assert bidsrl_cli(study, results, "participant").code == 64
+    assert contents(results) == before
 
 
 def test_group_checks_its_columns_before_anything_is_fitted(study, tmp_path):

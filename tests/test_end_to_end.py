@@ -14,6 +14,7 @@ def analysed(request, tmp_path_factory):
     else:
         assert bidsrl_cli("simulate", root, "--task", "homan", "--participants", 24, "--voxel-size", 6).code == 0
         edit_text(root / "code/bidsrl.toml", "permutations = 10000", "permutations = 2000")
+        edit_text(root / "code/bidsrl.toml", '"hybrid"', '"hybrid"\nmethod = "map"\ncompare = []')
         for level in ("participant", "group"):
             assert bidsrl_cli(root, root / "derivatives/bidsrl", level).code == 0
     return root / "sourcedata/truth", root / "derivatives/bidsrl/group"

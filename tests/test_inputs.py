@@ -63,6 +63,7 @@ def test_events_as_people_save_them(tmp_path, form):
         ("\tloss\t2", '\t"loss\t2', "row 4: The row cannot be read"),
         ("12\t", "1.5\t", "row 4: An earlier trial has the same onset"),
         ("gain", "n/a", "row 5: The trial has no condition"),
+        ("\t2\t", "\tTimeout\t", "row 4: The choice 'Timeout' would count as an option"),
         ("duration", "outcome", "2 columns 'outcome'"),
         ("\tchoice", "\tchoise", "Did you mean 'choise'"),
     ],
@@ -126,7 +127,7 @@ PEOPLE = ["sub-01", "sub-02", "sub-10"]
 
 def measures(root, *texts):
     files = [write(root, f"table{number}.tsv", text) for number, text in enumerate(texts)]
-    return join([read_phenotype(file, PEOPLE, ["caps", "sex"]) for file in files], PEOPLE)[0]
+    return join([read_phenotype(file, dict.fromkeys(PEOPLE, ()), ["caps", "sex"]) for file in files], PEOPLE)[0]
 
 
 def test_measures_are_joined_on_id_however_it_is_typed(tmp_path):
@@ -152,3 +153,35 @@ def test_a_score_per_session_gets_a_column_per_session(tmp_path):
 def test_doubtful_measures_are_refused(tmp_path, texts, message):
     with pytest.raises(InputError, match=message):
         measures(tmp_path, *(f"participant_id\tcaps\n{text}\n" for text in texts))
+
+
+def test_scores_of_different_sessions_are_not_pooled(tmp_path):
+    table = measures(tmp_path, "participant_id\tsession_id\tcaps\nsub-01\tses-pre\t50\nsub-02\tses-post\t20\n")
+    assert sorted(table) == ["caps_ses_post", "caps_ses_pre"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("onset\toption_1\toption_2\tchoice\toutcome\n1\ta\tb\ta\t1\n2\tA\tb\tb\t0\n", "row 3: 'A' is also spelled"),
+        ("onset\tcue\tresponse\toutcome\n1\ta\t0.5\t1\n2\tb\t0.1\t-1\n", "row 3: The outcome is -1"),
+        ("onset\tcue\tresponse\toutcome\tstage\n1\ta\t0.5\t1\tlate\n", "row 2: The stage is 'late'"),
+    ],
+)
+def test_labels_that_would_change_the_task_are_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        behaviour(tmp_path, text)
+
+
+def test_stray_files_of_trials_are_never_taken_for_runs(tmp_path):
+    for name in (
+        "func/sub-1_task-x_run-1_events.tsv",
+        "func/sub-1_task-x_run-2_events.csv",
+        "beh/sub-1_task-x_practice_beh.tsv",
+    ):
+        write(tmp_path, f"sub-1/{name}", EVENTS)
+    _, runs, notes = find_runs(tmp_path, None)
+    assert (len(runs), ["was not read" in note.text for note in notes]) == (1, [True, True])
+    write(tmp_path, "sub-1/beh/sub-1_task-x_beh.tsv", EVENTS)
+    with pytest.raises(InputError, match="also covers sub-1_task-x_run-1"):
+        find_runs(tmp_path, None)

@@ -7,7 +7,7 @@ from typing import get_args
 from pydantic import BaseModel
 from support import REPOSITORY, bidsrl_cli
 
-from bidsrl.models.registry import MODELS
+from bidsrl.models.registry import BUILT_IN
 from bidsrl.study import Study
 
 
@@ -20,7 +20,7 @@ def test_help_loads_no_heavy_library():
 
 def test_models_are_listed_and_documented():
     listed, manual = bidsrl_cli("models").text, (REPOSITORY / "docs/models.md").read_text()
-    for model in MODELS.values():
+    for model in BUILT_IN.values():
         for name in (model.name, *model.parameters, *model.signals):
             assert name in listed
             assert f"`{name}`" in manual
@@ -40,3 +40,7 @@ def test_every_key_of_the_study_file_is_documented_and_the_examples_are_valid():
     assert len(examples) > 1
     for example in examples:
         Study.model_validate(tomllib.loads(example))
+
+
+def test_the_manual_shows_the_example_model_as_it_is():
+    assert (REPOSITORY / "examples/own_model/pearce_hall.py").read_text() in (REPOSITORY / "docs/models.md").read_text()

@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 from support import bidsrl_cli, contents, edit_text, edit_tsv, only, read_json, read_tsv
 
-from bidsrl.core.fit import Convergence, Fit
-from bidsrl.fitting import fit as fitting
+import bidsrl
+from bidsrl.fitting import posterior
 from bidsrl.fitting.nuts import Effort
 from bidsrl.outputs import saved_fit
 from bidsrl.outputs.names import Output
@@ -27,8 +27,11 @@ def run_both(study, results, *options):
     return read_tsv(results / "group/exclusions.tsv")
 
 
-def test_jobs_started_together_give_the_bytes_of_one_job(small_study, small_results, tmp_path):
-    command = [sys.executable, "-m", "bids_app", small_study, tmp_path, "participant", "--nprocs", "1"]
+def test_jobs_started_together_give_the_bytes_of_one_job(study, tmp_path):
+    edit_text(study / "code/bidsrl.toml", '"map"', '"hierarchical"')
+    edit_text(study / "code/bidsrl.toml", '["rw+perseveration"]', "[]")
+    run_both(study, alone := tmp_path / "alone")
+    command = [sys.executable, "-m", "bids_app", study, tmp_path / "many", "participant", "--nprocs", "1"]
     jobs = [
         subprocess.Popen([*command, "--participant-label", f"{number:02d}"], stderr=subprocess.PIPE, text=True)
         for number in range(1, 9)
@@ -36,16 +39,19 @@ def test_jobs_started_together_give_the_bytes_of_one_job(small_study, small_resu
     logs = [job.communicate()[1] for job in jobs]
     assert [job.returncode for job in jobs] == [0] * 8, logs
     assert sum("Fitting rw" in log for log in logs) == 1
-    assert bidsrl_cli(small_study, tmp_path, "group", "--nprocs", 1).code == 0
-    assert contents(tmp_path) == contents(small_results)
+    assert bidsrl_cli(study, tmp_path / "many", "group", "--nprocs", 1).code == 0
+    assert contents(tmp_path / "many") == contents(alone)
 
 
 def test_the_first_fit_to_be_published_wins(tmp_path):
-    trials, table = pd.DataFrame({"outcome": [1.0]}), pd.DataFrame({"estimate": [0.1]})
-    first = Fit("rw", table, trials.assign(value=1 / 3), table, {}, 1.0, Convergence(1, 1, 1, 1, 0, 1))
-    for fit in (first, replace(first, signals=trials.assign(value=0.9))):
+    trials = pd.DataFrame({"participant_id": "sub-1", "choice": list("abaab"), "outcome": [1, 0, 1, 0, 1]})
+    first = bidsrl.fit(trials, "rw", "map")
+    for fit in (first, replace(first, signals=first.signals.assign(value=0.9))):
         saved_fit.publish(tmp_path / "fit", fit, trials)
-    assert saved_fit.load(tmp_path / "fit", trials).signals["value"].tolist() == [1 / 3]
+    loaded = saved_fit.load(tmp_path / "fit", trials)
+    for name in ("signals", "parameters", "population"):
+        pd.testing.assert_frame_equal(getattr(loaded, name), getattr(first, name), check_exact=True, check_dtype=False)
+    assert (loaded.scaling, loaded.draws.tolist()) == (first.scaling, first.draws.tolist())
     assert [path.name for path in tmp_path.iterdir()] == ["fit"]
 
 
@@ -106,7 +112,7 @@ def test_scores_are_joined_on_id_and_a_missing_one_is_recorded(study, results):
         for effect in ("mean", "caps")
     }
     assert set(about["mean"]["Participants"]) - set(about["caps"]["Participants"]) == {"sub-05"}
-    assert len(list(results.glob("fits/*/"))) == 1
+    assert contents(results, "group/parameters.*") == {name: before[name] for name in before if "/parameters." in name}
 
 
 def test_group_refuses_maps_of_other_settings_and_stale_maps_go(study, results):
@@ -189,7 +195,8 @@ def test_no_study_file_and_no_images(study, tmp_path):
 
 
 def test_a_fit_that_did_not_converge_says_so_downstream(study, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "EFFORTS", (Effort((1, 1), 1, 0.8, 1),) * 2)
+    monkeypatch.setattr(posterior, "EFFORTS", (Effort((1, 1), 1, 0.8, 1),) * 2)
+    edit_text(study / "code/bidsrl.toml", '"map"', '"hierarchical"')
     out = tmp_path / "hasty"
     assert bidsrl_cli(study, out, "participant", "--participant-label", "01").text.count("did not converge") == 1
     assert not read_tsv(out / "group/parameters.tsv")["converged"].any()

@@ -106,3 +106,9 @@ def test_any_jumble_of_tokens_fits_or_is_refused(table):
         except bidsrl.InputError:
             continue
     assert fitted > 100
+
+
+def test_numbers_stay_numbers_and_are_scaled_before_rows_are_dropped(table):
+    found = bidsrl.regress("y ~ a + scale(b)", table.astype({"a": object})).coefficients["estimate"]
+    expected = smf.ols("y ~ a + b", table).fit().params
+    np.testing.assert_allclose(found[1:], [expected["a"], expected["b"] * table["b"].std()])

@@ -170,3 +170,12 @@ def test_permutation_does_not_depend_on_threads_and_tfce_finds_the_effect():
 def test_bad_designs_are_refused(design, contrast, message):
     with pytest.raises(bidsrl.InputError, match=message):
         analyse(smooth_noise(8, 0), design, contrast)
+
+
+def test_contrasts_go_by_name_and_permutations_must_match():
+    design = {"intercept": 1, "score": np.arange(7)}
+    result = analyse(smooth_noise(7, 0) + 40, design, pd.Series({"score": 0, "intercept": 1}))
+    permutation = result.permute(1000)
+    assert np.nanmin(permutation.p_voxel.get_fdata()) == permutation.smallest_p == 2 / 128
+    with pytest.raises(bidsrl.InputError, match="another p or direction"):
+        result.clusters(permutation=permutation)

@@ -1,57 +1,51 @@
 """A fitted learning model."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
 @dataclass(frozen=True)
-class Convergence:
-    """The sampler's worst diagnostics."""
+class Scaling:
+    """What a fit takes from the study as a whole. A frozen hierarchy keeps it."""
 
-    r_hat: float  # of the population's parameters, as are both sample sizes
-    ess_bulk: float
-    ess_tail: float
-    r_hat_participants: float
-    divergences: int
-    draws: int
-
-    @property
-    def faults(self) -> list[str]:
-        """Why the fit cannot be trusted; empty if it can."""
-        checks = [
-            (self.r_hat < 1.01, f"R-hat is {self.r_hat:.3f} (want under 1.01)"),
-            (self.ess_bulk > 400, f"the bulk effective sample size is {self.ess_bulk:.0f} (want over 400)"),
-            (self.ess_tail > 400, f"the tail effective sample size is {self.ess_tail:.0f} (want over 400)"),
-            # Looser, because the worst of hundreds exceeds 1.01 by chance.
-            (
-                self.r_hat_participants < 1.05,
-                f"a participant's R-hat is {self.r_hat_participants:.3f} (want under 1.05)",
-            ),
-            (
-                self.divergences <= self.draws / 100,
-                f"{self.divergences} of {self.draws} draws diverged (want at most 1%)",
-            ),
-        ]
-        return [fault for passed, fault in checks if not passed]
+    outcome: float  # what outcomes are divided by
+    large: float  # the magnitude above which an outcome is large
+    totals: dict[str, float]  # by condition, the lowest outcome plus the highest
+    response_mean: float
+    response_sd: float
 
 
 @dataclass(frozen=True)
 class Fit:
     model: str
+    method: str
     parameters: pd.DataFrame  # a row per participant, condition and free parameter
     signals: pd.DataFrame  # the trials, with the model's signals at each participant's estimates
-    population: pd.DataFrame  # means and spreads, on the link's scale
-    fixed: dict[str, float]
-    outcome_scale: float
-    convergence: Convergence
+    population: pd.DataFrame  # means, spreads and effects, on the link's scale
+    draws: np.ndarray  # (draw, row of `parameters`), from the posterior; for `mle`, just the estimates
+    fixed: dict[str, Any]  # a value, or one per condition
+    shared: list[str]  # the parameters that are the same in every condition
+    priors: str
+    scaling: Scaling
+    fingerprints: dict[str, str]  # of each participant's trials
+    diagnostics: dict[str, float]
+    faults: list[str]  # why it cannot be trusted
+
+    @property
+    def outcome_scale(self) -> float:
+        return self.scaling.outcome
+
+    @property
+    def free(self) -> list[str]:
+        return list(self.parameters["parameter"].unique())
 
     @property
     def converged(self) -> bool:
-        return not self.convergence.faults
+        return not self.faults
 
     @property
     def warning(self) -> str | None:
-        if self.converged:
-            return None
-        return f"The fit of {self.model} did not converge: {'; '.join(self.convergence.faults)}."
+        return f"The fit of {self.model} did not converge: {'; '.join(self.faults)}." if self.faults else None

@@ -24,6 +24,10 @@ class Run:
         return f"{self.participant}{session}/{self.file.parent.name}"
 
     @property
+    def dataset(self) -> Path:
+        return self.file.parents[self.folder.count("/") + 1]
+
+    @property
     def scanned(self) -> bool:
         return self.file.parent.name == "func"
 
@@ -36,6 +40,7 @@ class Note:
     participant: str | None = None
     excluded_from: str | None = None
     topic: str | None = None  # what it has in common with other participants' notes, for summaries
+    whole: bool = False  # the exclusion is of a whole participant or condition
 
     def __str__(self) -> str:
         who = f"{self.participant}: " if self.participant else ""

@@ -1,119 +1,175 @@
 """Fit a learning model to everyone's trials."""
 
 import logging
-from collections.abc import Iterable, Mapping
-from functools import partial
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
-from bidsrl.core.fit import Convergence, Fit
-from bidsrl.core.machine import Progress, silent, thread_pool
-from bidsrl.core.problems import listing, refusal
-from bidsrl.fitting.hierarchy import Data, Hierarchy
-from bidsrl.fitting.nuts import Draws, Effort, Sampler
-from bidsrl.models.evaluate import evaluate
-from bidsrl.models.lanes import Lanes, arrange
-from bidsrl.models.model import Model, Units
+from bidsrl.core.fit import Fit
+from bidsrl.core.machine import Progress, silent
+from bidsrl.core.problems import listing, refusal, suggest
+from bidsrl.fitting.frozen import estimate_newcomers, fingerprints, keep_earlier
+from bidsrl.fitting.point_estimates import empirical_bayes, maximum_likelihood
+from bidsrl.fitting.setup import Estimates, Setup, set_up
+from bidsrl.models.evaluate import spread_fixed, with_signals
+from bidsrl.models.lanes import Lanes, arrange, check_usable, conditions_of
+from bidsrl.models.model import Fixed, Model
+from bidsrl.models.priors import with_priors
 from bidsrl.models.registry import find_model
 
 log = logging.getLogger(__name__)
 
-# Each is tried only if the one before does not converge.
-EFFORTS = (
-    Effort(windows=(1, 1, 2, 3, 4, 2), kept=40, acceptance=0.9, jumps=4),
-    Effort(windows=(1, 1, 2, 4, 8, 2), kept=60, acceptance=0.95, jumps=30),
-    Effort(windows=(2, 2, 4, 8, 16, 4), kept=160, acceptance=0.99, jumps=60),
-)
+METHODS = ("hierarchical", "map", "mle")
 
 
 def fit(
     trials: pd.DataFrame,
-    model: str,
+    model: str | Model,
     method: str = "hierarchical",
-    fixed: Mapping[str, float] | None = None,
+    fixed: Fixed | None = None,
     outcome_scale: float | None = None,
+    effects: pd.DataFrame | None = None,
     seed: int = 0,
     *,
-    free: Iterable[str] = (),
+    free: Collection[str] = (),
+    shared: Collection[str] = (),
+    priors: str = "default",
+    two_stage: bool = False,
+    groups: pd.Series | None = None,
+    frozen: Fit | None = None,
     threads: int | None = None,
     progress: Progress = silent,
+    warn: bool = True,
 ) -> Fit:
-    """Estimate each participant's parameters under one population per condition, with NUTS.
+    """Estimate each participant's parameters. The result depends on `seed`, and not on `threads`.
 
-    `fixed` holds parameters at given values, and `free` estimates those that are fixed by default.
-    The result depends on `seed`, and not on `threads`.
+    `fixed` holds parameters at given values, `free` estimates those that are fixed or absent by default, and
+    `shared` makes them the same in every condition. `effects` is a table by participant whose columns go inside
+    the hierarchy, and `groups` gives each participant's population. `two_stage` fits the inverse temperature,
+    then fixes it at its mean and fits the sensitivity. `frozen` is an earlier fit, whose population and
+    settings are kept.
     """
-    if method != "hierarchical":
-        raise refusal(f"Unknown method {method!r}.", "Use 'hierarchical'.")
-    declared = find_model(model)
-    held = declared.fixed_values(fixed or {}, free)
-    lanes = arrange(trials, declared, outcome_scale)
-    hierarchy, data, conditions = _prepare(declared, lanes, held)
-    with thread_pool(threads) as pool:
-        sampler = Sampler(hierarchy, data, seed, pool)
-        # The quickest effort is known to fail on posteriors that have a mirror mode.
-        hard = any(parameter.kept_positive for parameter in hierarchy.parameters)
-        for retry, effort in enumerate(EFFORTS[hard:]):
-            task = f"Refitting {model} with more care ({retry})" if retry else f"Fitting {model}"
-            draws = sampler.sample(effort, partial(progress, task, total=effort.strides))
-            population, convergence = _summarise(draws, hierarchy.free, conditions)
-            if not convergence.faults:
-                break
-    parameters = _estimates(draws.natural, hierarchy, lanes.learners)
-    everything = [parameters, *(lanes.learners.assign(parameter=name, estimate=held[name]) for name in held)]
-    signals = evaluate(trials, model, pd.concat(everything), lanes.outcome_scale)
-    result = Fit(model, parameters, signals, population, held, lanes.outcome_scale, convergence)
-    if result.warning:
+    declared, fixed = find_model(model), fixed or {}
+    _check_method(method, effects is not None, groups is not None, priors, frozen)
+    if two_stage and not frozen:
+        _check_two_stage(trials, declared, fixed)
+        settings: dict[str, Any] = {
+            "free": free,
+            "shared": shared,
+            "priors": priors,
+            "groups": groups,
+            "threads": threads,
+            "warn": warn,
+        }
+        first = fit(trials, declared, method, fixed, outcome_scale, None, seed, progress=progress, **settings)
+        estimates = first.parameters[first.parameters["parameter"] == "inverse_temperature"]
+        means = estimates.groupby(conditions_of(estimates))["estimate"].mean()
+        fixed = {**fixed, "inverse_temperature": means.get("", means.to_dict())}
+        settings["shared"] = [name for name in shared if name != "inverse_temperature"]
+        second = fit(trials, declared, method, fixed, outcome_scale, effects, seed, progress=progress, **settings)
+        return replace(second, faults=[f"in the first stage, {fault}" for fault in first.faults] + second.faults)
+
+    if frozen:
+        if frozen.model != declared.name:
+            raise refusal(f"The frozen fit is of {frozen.model}, not {declared.name}.", "Fit the same model.")
+        method, held, estimated, shared, priors = frozen.method, frozen.fixed, frozen.free, frozen.shared, frozen.priors
+    else:
+        held, estimated = declared.split(fixed, free)
+    if unfitted := [name for name in shared if name not in estimated]:
+        raise refusal(f"{listing(unfitted)} cannot be shared, not being estimated.", suggest(unfitted[0], estimated))
+    declared = with_priors(declared, priors)
+    if method == "mle":
+        declared = declared.changing(
+            {name: {"own_link": None} for name, one in declared.parameters.items() if one.linear}
+        )
+    if effects is not None:
+        effects = _by_participant(effects, trials)
+    lanes = arrange(trials, declared, frozen.scaling if frozen else outcome_scale)
+    check_usable(trials, [*held, *estimated])
+    setup = set_up(declared, lanes, held, estimated, shared, effects, groups)
+
+    if frozen:
+        found = estimate_newcomers(setup, frozen, seed)
+    elif method == "hierarchical":
+        from bidsrl.fitting.posterior import sample_posterior
+
+        found = sample_posterior(setup, seed, threads, progress)
+    else:
+        found = (empirical_bayes if method == "map" else maximum_likelihood)(setup, seed)
+    parameters, draws = _by_learner(setup, found)
+    prints = fingerprints(trials)
+    if frozen:
+        parameters, draws = keep_earlier(parameters, draws, prints, frozen)
+    signals = with_signals(
+        trials, declared, lanes, values_of(lanes, held, estimated, parameters["estimate"].to_numpy())
+    )
+    result = Fit(
+        model=declared.name,
+        method=method,
+        parameters=parameters,
+        signals=signals,
+        population=found.population,
+        draws=draws,
+        fixed=held,
+        shared=list(shared),
+        priors=priors,
+        scaling=lanes.scaling,
+        fingerprints=prints,
+        diagnostics=found.diagnostics,
+        faults=found.faults,
+    )
+    if result.warning and warn:
         log.warning(result.warning)
     return result
 
 
-def _prepare(model: Model, lanes: Lanes, held: dict[str, float]) -> tuple[Hierarchy, Data, list]:
-    free = tuple(name for name in model.parameters if name not in held)
-    free = tuple(sorted(free, key=lambda name: model.parameters[name].linear))
-    if not free:
-        raise refusal(f"Nothing is left to fit: {listing(held)} are all fixed.", "Free a parameter.")
-    labels = lanes.learners.get("condition", pd.Series(np.nan, lanes.learners.index))
-    condition_of_learner, conditions = pd.factorize(labels, sort=True, use_na_sentinel=False)
-    responses = lanes.steps.response[lanes.steps.scored]
-    units = [model.parameters[name].units for name in free]
-    offset = np.array([responses.mean() if unit is Units.RESPONSE_LEVEL else 0 for unit in units], float)
-    scale = np.array([1 if unit is Units.NONE else responses.std() for unit in units], float)
-    data = Data(lanes.steps, lanes.learner_of_lane, condition_of_learner, held, offset, scale)
-    return Hierarchy(model, free, len(conditions), len(lanes.learners)), data, list(conditions)
+def values_of(lanes: Lanes, fixed: Fixed, free: list[str], estimates: np.ndarray) -> dict[str, np.ndarray]:
+    """Every parameter, per learner, from a value for each row of a fit's `parameters`."""
+    by_name = estimates.astype(float).reshape(len(lanes.learners), len(free)).T
+    return spread_fixed(lanes.learners, fixed) | dict(zip(free, by_name, strict=True))
 
 
-def _summarise(draws: Draws, free: tuple[str, ...], conditions: list) -> tuple[pd.DataFrame, Convergence]:
-    chains = np.stack([draws.point.mean, draws.point.spread], axis=-1).astype(float)
-    chains = chains.reshape(*chains.shape[:2], -1)
-    axes = {"chain_axis": 0, "draw_axis": 1}
-    rows = pd.MultiIndex.from_product([free, conditions, ["mean", "spread"]], names=["parameter", "condition", "term"])
-    low, high = np.quantile(chains, [0.025, 0.975], axis=(0, 1))
-    population = rows.to_frame(index=False).assign(
-        estimate=chains.mean(axis=(0, 1)),
-        low=low,
-        high=high,
-        r_hat=array_stats.rhat(chains, **axes),
-        ess=array_stats.ess(chains, method="bulk", **axes),
-    )
-    return population, Convergence(
-        r_hat=float(population["r_hat"].max(skipna=False)),
-        ess_bulk=float(population["ess"].min(skipna=False)),
-        ess_tail=float(array_stats.ess(chains, method="tail", prob=(0.05, 0.95), **axes).min()),
-        r_hat_participants=float(array_stats.rhat(draws.point.raw, method="split", **axes).max()),
-        divergences=int(draws.diverged.sum()),
-        draws=draws.diverged.size,
-    )
+def _check_method(method: str, effects: bool, groups: bool, priors: str, frozen: Fit | None) -> None:
+    if method not in METHODS:
+        raise refusal(f"Unknown method {method!r}.", suggest(method, METHODS))
+    if method != "hierarchical" and (effects or priors != "default"):
+        raise refusal(f"The method {method} takes neither effects nor the papers' priors.", "Use hierarchical.")
+    if frozen and (
+        frozen.method == "mle" or effects or groups or "group" in frozen.population or "level" in frozen.population
+    ):
+        raise refusal("Only one population for everyone can be frozen.", "Freeze a blind hierarchical or map fit.")
+    if groups and (effects or method == "mle"):
+        raise refusal("Separate groups need a hierarchy, and no effects.", "Leave one of them out.")
 
 
-def _estimates(natural: np.ndarray, hierarchy: Hierarchy, learners: pd.DataFrame) -> pd.DataFrame:
-    """Posterior means and SDs on the natural scale."""
-    table = learners.merge(pd.Series(hierarchy.free, name="parameter"), how="cross")
+def _check_two_stage(trials: pd.DataFrame, model: Model, fixed: Fixed) -> None:
+    pair = {"sensitivity", "inverse_temperature"}
+    if not pair <= set(model.parameters) or pair & set(fixed):
+        raise refusal("Two stages need a sensitivity and an inverse temperature, neither fixed.", "Use one stage.")
+    if "outcome" in trials and trials["outcome"].abs().replace(0, np.nan).nunique() < 2:
+        cause = "Every outcome has the same magnitude, so a sensitivity cannot absorb differences in choice noise."
+        raise refusal(cause, "Use one stage.")
+
+
+def _by_participant(effects: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame(effects)
+    table = table.set_index("participant_id") if "participant_id" in table else table
+    if not table.index.is_unique or {"mean", "spread"} & set(table):
+        raise refusal("The effects repeat a participant, or have a column `mean` or `spread`.", "Correct them.")
+    table = table.reindex(trials["participant_id"].unique())
+    if len(lacking := table.index[table.isna().any(axis=1)]):
+        raise refusal(f"The effects lack values for {listing(lacking)}.", "Supply them, or leave out their trials.")
+    return table
+
+
+def _by_learner(setup: Setup, found: Estimates) -> tuple[pd.DataFrame, np.ndarray]:
+    learners, likelihood = setup.lanes.learners, setup.likelihood
+    table = learners.merge(pd.Series(likelihood.free, name="parameter"), how="cross")
     if "condition" not in table:
         table.insert(len(learners.columns), "condition", np.nan)
-    table.insert(table.columns.get_loc("condition"), "model", hierarchy.model.name)
-    return table.assign(
-        estimate=natural.mean(axis=(0, 1), dtype=float).T.ravel(), sd=natural.std(axis=(0, 1), dtype=float).T.ravel()
-    )
+    table.insert(table.columns.get_loc("condition"), "model", likelihood.model.name)
+    table = table.assign(estimate=setup.by_learner(found.estimate).T.ravel(), sd=setup.by_learner(found.sd).T.ravel())
+    return table, setup.by_learner(found.draws).mT.reshape(len(found.draws), -1).astype(np.float32)

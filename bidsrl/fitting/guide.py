@@ -34,7 +34,7 @@ class Frame(NamedTuple):
     def deviation(self, raw: Array) -> Array:
         z = (raw - self.mean) / self.spread
         rows = [(column * z[index:]).sum(axis=0) for index, column in enumerate(self.columns)]
-        return jnp.stack(rows) - self.shift
+        return jnp.reshape(jnp.array(rows), z.shape) - self.shift
 
 
 class Guide(NamedTuple):
@@ -47,7 +47,7 @@ class Guide(NamedTuple):
     def flat(parameters: int, learners: int) -> "Guide":
         """The guide that knows nothing, which gives the usual non-centred coordinates."""
         precision = np.zeros((parameters, parameters, learners), np.float32)
-        return Guide(precision, precision[0])
+        return Guide(precision, np.zeros((parameters, learners), np.float32))
 
     @staticmethod
     def from_draws(raw: np.ndarray, gradient: np.ndarray) -> "Guide":
@@ -74,4 +74,4 @@ class Guide(NamedTuple):
             shift.append(vector[0] * pivot)
             matrix = matrix[1:, 1:] - column[1:, None] * column[1:]
             vector = vector[1:] - column[1:] * shift[-1]
-        return Frame(mean, spread, columns, jnp.stack(shift))
+        return Frame(mean, spread, columns, jnp.reshape(jnp.array(shift), mean.shape))

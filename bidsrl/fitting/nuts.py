@@ -14,7 +14,7 @@ import numpy as np
 from blackjax.adaptation.step_size import DualAveragingAdaptationState, dual_averaging_adaptation
 
 from bidsrl.fitting.guide import Guide
-from bidsrl.fitting.hierarchy import Data, Hierarchy, Point
+from bidsrl.fitting.hierarchy import Given, Hierarchy, Point
 from bidsrl.models.model import Array
 
 CHAINS = 4
@@ -51,14 +51,14 @@ class Draws(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, hierarchy: Hierarchy, data: Data, seed: int, pool: Executor) -> None:
-        self.hierarchy, self.data, self.pool = hierarchy, jax.device_put(data), pool
+    def __init__(self, hierarchy: Hierarchy, given: Given, seed: int, pool: Executor) -> None:
+        self.hierarchy, self.given, self.pool = hierarchy, jax.device_put(given), pool
         self.random = np.random.default_rng(seed)
 
     def sample(self, effort: Effort, tick: Callable[[int], None]) -> Draws:
         """Draws whose arrays begin (chain, draw). `tick` is told how many strides are done."""
-        positions = [self.hierarchy.start(self.random) for _ in range(CHAINS)]
-        flat = Guide.flat(self.hierarchy.moved, self.hierarchy.learners)
+        positions = [self.random.uniform(-1, 1, self.hierarchy.size).astype(np.float32) for _ in range(CHAINS)]
+        flat = Guide.flat(self.hierarchy.likelihood.moved, self.hierarchy.likelihood.columns)
         tuning = Tuning(flat, np.ones_like(positions[0]), True, effort.acceptance, effort.jumps)
         step_size, done = 0.05, itertools.count(1)
 
@@ -81,7 +81,7 @@ class Sampler:
         averaging = jax.device_get(_start_averaging(step_size))
         draws = []
         for seed in seeds:
-            advanced = _advance(self.hierarchy, seed, position, averaging, tuning, self.data)
+            advanced = _advance(self.hierarchy, seed, position, averaging, tuning, self.given)
             position, averaging, stride = jax.device_get(advanced)
             draws.append(stride)
             tick()
@@ -89,9 +89,9 @@ class Sampler:
 
     def _retune(self, strides: list[Point], tuning: Tuning) -> tuple[list[np.ndarray], Tuning]:
         """Fit the guide to a window's draws, then find the chains and their scales in its coordinates."""
-        gradient = self.pool.map(lambda points: np.asarray(_gradients(self.hierarchy, points, self.data)), strides)
-        guide = Guide.from_draws(np.concatenate([points.raw for points in strides]), np.concatenate(list(gradient)))
-        positions = _by_chain([_encode(self.hierarchy, point, self.data, guide) for point in strides])
+        gradient = self.pool.map(lambda points: np.asarray(_gradients(self.hierarchy, points, self.given)), strides)
+        guide = Guide.from_draws(np.concatenate([points.moved for points in strides]), np.concatenate(list(gradient)))
+        positions = _by_chain([_encode(self.hierarchy, point, self.given, guide) for point in strides])
         variance = positions.var(axis=1).mean(axis=0) + 1e-5
         return list(positions[:, -1]), tuning._replace(guide=guide, variance=variance)
 
@@ -113,25 +113,23 @@ def _advance(
     position: Array,
     averaging: DualAveragingAdaptationState,
     tuning: Tuning,
-    data: Data,
+    given: Given,
 ) -> tuple[Array, DualAveragingAdaptationState, Draws]:
     """One stride of one chain. Warm-up and sampling share it, so that NUTS is compiled once."""
-    density = jax.jit(partial(hierarchy.log_density, data=data, guide=tuning.guide))
+    density = jax.jit(partial(hierarchy.log_density, given=given, guide=tuning.guide))
     kernel = blackjax.nuts.build_kernel()
     average = dual_averaging_adaptation(tuning.acceptance)[1]
 
     def iterate(carried: tuple[Any, Any], key: Array) -> tuple[tuple[Any, Any], Draws]:
         position, averaging = carried
-        key, jump_key, linear_key = jax.random.split(key, 3)
+        key, jump_key, solve_key = jax.random.split(key, 3)
         step_size = jnp.exp(jnp.where(tuning.adapt, averaging.log_step_size, averaging.log_step_size_avg))
         state, info = kernel(key, blackjax.nuts.init(position, density), density, step_size, tuning.variance, DOUBLINGS)
         averaging = jax.tree.map(partial(jnp.where, tuning.adapt), average(averaging, info.acceptance_rate), averaging)
-        point, _ = hierarchy.decode(state.position, data, tuning.guide)
-        point = hierarchy.jump(jump_key, point, data, tuning.jumps)
-        raw, _ = hierarchy.complete(point, data, linear_key)
-        return (hierarchy.encode(point, data, tuning.guide), averaging), Draws(
-            point, hierarchy.natural(raw, data), info.is_divergent
-        )
+        point, _ = hierarchy.decode(state.position, given, tuning.guide)
+        point = hierarchy.jump(jump_key, point, given, tuning.jumps)
+        natural = hierarchy.likelihood.natural(hierarchy.solve(point, given, solve_key).raw, given.data)
+        return (hierarchy.encode(point, given, tuning.guide), averaging), Draws(point, natural, info.is_divergent)
 
     keys = jax.random.split(jax.random.key(seed), STRIDE)
     (position, averaging), draws = jax.lax.scan(iterate, (position, averaging), keys)
@@ -139,10 +137,10 @@ def _advance(
 
 
 @partial(jax.jit, static_argnums=0)
-def _gradients(hierarchy: Hierarchy, points: Point, data: Data) -> Array:
-    return jax.lax.map(jax.grad(lambda point: hierarchy.complete(point, data)[1].sum()), points).raw
+def _gradients(hierarchy: Hierarchy, points: Point, given: Given) -> Array:
+    return jax.lax.map(jax.grad(lambda point: hierarchy.evidence(point, given).sum()), points).moved
 
 
 @partial(jax.jit, static_argnums=0)
-def _encode(hierarchy: Hierarchy, points: Point, data: Data, guide: Guide) -> Array:
-    return jax.vmap(partial(hierarchy.encode, data=data, guide=guide))(points)
+def _encode(hierarchy: Hierarchy, points: Point, given: Given, guide: Guide) -> Array:
+    return jax.vmap(partial(hierarchy.encode, given=given, guide=guide))(points)

@@ -9,6 +9,7 @@ from nibabel import Nifti1Image
 from bidsrl.core.algebra import basis, residuals
 from bidsrl.core.machine import thread_pool
 from bidsrl.inference.arrangements import Arrangements, shuffles, sign_flips
+from bidsrl.inference.clusters import Threshold
 from bidsrl.inference.kernels import t_from_projections
 
 BATCH = 32
@@ -24,8 +25,10 @@ class Permutation:
     p_size: Nifti1Image
     p_mass: Nifti1Image
     p_tfce: Nifti1Image | None
-    arrangements: int  # besides the observed one, so the smallest possible p is 1 / (1 + this)
+    arrangements: int  # besides the observed one
     exhaustive: bool
+    threshold: Threshold
+    smallest_p: float
 
 
 class FreedmanLane:

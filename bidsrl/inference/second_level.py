@@ -1,6 +1,6 @@
 """A regression of participants' maps, with its random-field and permutation tests."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from bidsrl.inference.clusters import Clusters, Threshold
 from bidsrl.inference.kernels import Lattice
 from bidsrl.inference.permutation import FreedmanLane, Permutation, corrected_p
 from bidsrl.inference.random_field import Field, count_resels, estimate_fwhm, false_discovery
-from bidsrl.regression.matrix import check_estimable
+from bidsrl.regression.matrix import check_columns, check_estimable
 
 BLOCK = 4096
 
@@ -69,6 +69,8 @@ class SecondLevel:
         """
         threshold = Threshold.at(p, self.df, direction)
         found = Clusters.of(self.t_values, threshold, self.lattice)
+        if permutation and permutation.threshold != threshold:
+            raise refusal("The permutation has another p or direction.", "Give both calls the same ones.")
         peaks = found.peaks(self.t_values)
         field = Field(self.df, self.resels)
         uncorrected = field.p_extent(found.size / self.fwhm_voxels.prod(), threshold.t)
@@ -122,7 +124,7 @@ class SecondLevel:
             return [threshold.height(t).max(), found.size.max(initial=0), found.mass.max(initial=0), enhanced]
 
         test = FreedmanLane(self.data, self.design, self.contrast)
-        arranged = test.arrange(permutations, seed)
+        arranged = test.arrange(int(permutations), seed)
         voxel, size, mass, enhanced = test.null(arranged, maxima, threads)
         found = Clusters.of(self.t_values, threshold, self.lattice)
         return Permutation(
@@ -132,6 +134,9 @@ class SecondLevel:
             p_tfce=self.image(corrected_p(self._enhance(self.t_values, threshold), enhanced)) if tfce else None,
             arrangements=len(arranged.order),
             exhaustive=arranged.exhaustive,
+            threshold=threshold,
+            # Flipping every sign mirrors the map, so with both directions it always ties with the observed one.
+            smallest_p=(len(threshold.signs) if arranged.exhaustive and not test.shuffled else 1) / (len(voxel) + 1),
         )
 
     def _enhance(self, t: np.ndarray, threshold: Threshold) -> np.ndarray:
@@ -145,7 +150,7 @@ class SecondLevel:
 def second_level(
     images: SpatialImage | Sequence[SpatialImage],
     design: pd.DataFrame,
-    contrast: Sequence[float],
+    contrast: Sequence[float] | Mapping[str, float],
     mask: SpatialImage | None = None,
 ) -> SecondLevel:
     """Regress images, a list or one 4D image, on `design`, which is used as given and in the same order.
@@ -154,7 +159,13 @@ def second_level(
     those that are 0 in any image, which is how most tools mark the outside of the brain.
     """
     listed = [images] if isinstance(images, SpatialImage) else list(images)
-    design, weights = pd.DataFrame(design), np.asarray(contrast, float)
+    design = pd.DataFrame(design)
+    if not listed or not all(isinstance(image, SpatialImage) for image in listed):
+        raise refusal("The images are not nibabel images.", "Open files with nibabel.load.")
+    if isinstance(contrast, Mapping | pd.Series):
+        check_columns(list(contrast.keys()), list(design))
+        contrast = [contrast.get(name, 0) for name in design]
+    weights = np.asarray(contrast, float)
     grid = Grid.of(listed[0])
     for image in [*listed, *([mask] if mask is not None else [])]:
         if not grid.matches(Grid.of(image)):
@@ -166,7 +177,7 @@ def second_level(
         data = data[:, inside.ravel()]
     if len(data) != len(design):
         raise refusal(f"There are {len(data)} images and {len(design)} design rows.", "Give a row per image.")
-    if len(bad := design.columns[~np.isfinite(design.apply(pd.to_numeric, errors="coerce")).all()]):
+    if len(bad := design.columns[~np.isfinite(design.apply(pd.to_numeric, errors="coerce").astype(float)).all()]):
         raise refusal(f"The design's {listing(bad)} is not all numbers.", "Code it, and drop incomplete rows.")
     if weights.shape != design.shape[1:] or not weights.any():
         raise refusal(f"The contrast is {contrast}.", f"Give a weight for each of {listing(design)}, not all 0.")

@@ -7,9 +7,10 @@ from bidsrl.core.problems import Problems, refusal
 from bidsrl.core.records import Note
 from bidsrl.design.matrix import onset_column
 from bidsrl.inputs.table import Table, clean, fold, label
+from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN
 from bidsrl.study import Column, Study, Trials
 
-OPTIONAL = ("block", "condition", "response_time")
+OPTIONAL = ("block", "condition", "response_time", "forgone_outcome", "stage")
 OWN_NAMES = ("onset", "duration", "choice", "cue", "response", "outcome", *OPTIONAL)
 
 
@@ -19,10 +20,7 @@ class Roles:
 
     trials: dict[str, str]
     events: dict[str, str]
-
-    @property
-    def pavlovian(self) -> bool:
-        return "cue" in self.trials
+    needs: tuple[str, ...]
 
     @property
     def onsets(self) -> dict[str, str]:
@@ -55,24 +53,26 @@ def add_columns(table: Table, columns: dict[str, Column]) -> Table:
     return table
 
 
-def assign_roles(study: Study, tables: list[Table], pavlovian: bool | None) -> tuple[Roles, list[Note]]:
-    """`pavlovian` is what the chosen model needs, if one was chosen."""
+def assign_roles(study: Study, tables: list[Table], needs: tuple[str, ...] | None) -> tuple[Roles, list[Note]]:
+    """`needs` are the chosen model's, if one was chosen."""
     present = {fold(name) for table in tables for name in table.header}
     named = study.trials or Trials()
-    if named.choice and named.cue:
-        raise refusal("[trials] names both a choice and a cue.", "Keep choice, or cue and response.")
-    if pavlovian is not None and (named.choice if pavlovian else named.cue):
-        needs = "a cue and a response" if pavlovian else "a choice"
-        raise refusal(f"The model needs {needs}, which [trials] does not name.", "See `bidsrl models`.")
-    if pavlovian is None:
-        by_name = not named.choice and "choice" not in present and {"cue", "response"} <= present
-        pavlovian = bool(named.cue or by_name)
-    required = ("cue", "response", "outcome") if pavlovian else ("choice", "outcome")
-    roles = {role: getattr(named, role) or role for role in required}
+    given = [role for role in ("cue", "choice", "response") if getattr(named, role)]
+    if needs is None:
+        by_name = not given and "choice" not in present and {"cue", "response"} <= present
+        responding = by_name or study.skin_conductance or (given and "choice" not in given)
+        needs = PAVLOVIAN if responding else GO_NOGO if "cue" in given else CHOICE
+    if unused := [role for role in given if role not in needs]:
+        cause = f"[trials] names a {unused[0]}, but the model needs: {', '.join(needs)}."
+        raise refusal(cause, "See `bidsrl models` for what each model needs.")
+    if study.skin_conductance and (needs != PAVLOVIAN or named.response):
+        raise refusal("[skin_conductance] gives the responses of a Pavlovian model.", "Name a cue, and no response.")
+    from_files = [role for role in needs if not (role == "response" and study.skin_conductance)]
+    roles = {role: getattr(named, role) or role for role in (*from_files, "outcome")}
     options, notes = named.options, []
     if study.trials is None:
         options = sorted(name for name in present if re.fullmatch(r"option_\d+", name))
-        roles |= {role: role for role in OPTIONAL if role in present}
+        roles |= {role: role for role in OPTIONAL if role in present and (role != "stage" or needs == PAVLOVIAN)}
     else:
         roles |= {role: getattr(named, role) for role in OPTIONAL if getattr(named, role)}
         notes = [
@@ -80,10 +80,10 @@ def assign_roles(study: Study, tables: list[Table], pavlovian: bool | None) -> t
             for role in ("block", "condition", "option_1")
             if role in present - set(map(fold, [*roles.values(), *options])) and role not in roles
         ]
-    if not pavlovian:
+    if needs == CHOICE:
         roles |= {f"option_{number}": column for number, column in enumerate(options, 1)}
     events = {"cue": "onset", "outcome": "outcome_onset"} if "outcome_onset" in present else {"outcome": "onset"}
-    return Roles(roles, study.events or events), notes
+    return Roles(roles, study.events or events, needs), notes
 
 
 def check_present(table: Table, roles: dict[str, str], section: str) -> None:

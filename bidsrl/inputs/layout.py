@@ -1,7 +1,8 @@
 """Find a dataset's files with pybids, indexing only what is needed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import groupby, permutations
 from pathlib import Path
 
 from bids import BIDSLayout, BIDSLayoutIndexer
@@ -9,6 +10,12 @@ from bids import BIDSLayout, BIDSLayoutIndexer
 from bidsrl.core.problems import Exit, Problem, Problems, listing, refusal, suggest
 from bidsrl.core.records import Note, Run
 from bidsrl.study import Exclude
+
+DATA_FOLDERS = "func|beh|eeg|meg|ieeg|nirs"
+PAIR = "_[a-z]+-[A-Za-z0-9+]+"
+RUN_FILE = (
+    rf"sub-[^/]+/(ses-[^/]+/)?({DATA_FOLDERS})/sub-[A-Za-z0-9+]+({PAIR})*_task-[A-Za-z0-9+]+({PAIR})*_(events|beh)\.tsv"
+)
 
 
 def entities(name: str) -> dict[str, str]:
@@ -28,7 +35,7 @@ def is_named(name: str, named: Iterable[str]) -> bool:
 
 def index(root: Path, participants: str, files: str, metadata: bool) -> BIDSLayout:
     """Index the top level and the participants' folders; both arguments are patterns for whole names."""
-    folders = rf"(?:{participants})(?:/ses-[^/]+)?(?:/(?:func|beh|eeg|meg|ieeg|nirs))?"
+    folders = rf"(?:{participants})(?:/ses-[^/]+)?(?:/(?:{DATA_FOLDERS}))?"
     everything_else = re.compile(rf"^(?!/(?:{folders}|(?:{folders}/)?(?!\.)(?:{files}))$)")
     indexer = BIDSLayoutIndexer(ignore=[everything_else], index_metadata=metadata)
     try:
@@ -42,8 +49,9 @@ def find_runs(root: Path, task: str | None) -> tuple[str, list[Run], list[Note]]
     """The task, and its files of trials in the order that they are learned from."""
     if not root.is_dir():
         raise refusal("There is no such folder.", "Give the BIDS dataset's folder.", root, code=Exit.MISSING_INPUT)
-    layout = index(root, r"sub-[^/_]+", r"sub-[^/]*_task-[^/]*_(?:events|beh)\.tsv", metadata=False)
-    files = sorted(root / Path(file).relative_to(layout.root) for file in layout.get(return_type="filename"))
+    layout = index(root, r"sub-[^/_]+", r"[^/]*task-[^/]*(?:events|beh)\.(?!json)[^/]+", metadata=False)
+    seen = sorted(root / Path(file).relative_to(layout.root) for file in layout.get(return_type="filename"))
+    files = [file for file in seen if re.fullmatch(RUN_FILE, file.relative_to(root).as_posix())]
     tasks = sorted({entities(file.name)["task"] for file in files})
     if not tasks:
         cause = "It has no sub-*/func/*_events.tsv or sub-*/beh/*_beh.tsv."
@@ -55,7 +63,11 @@ def find_runs(root: Path, task: str | None) -> tuple[str, list[Run], list[Note]]
         raise refusal(f"It has no task {task!r}.", suggest(task, tasks), root, code=Exit.NOTHING_MATCHED)
 
     runs: dict[str, Run] = {}
-    notes = []
+    notes = [
+        Note(f"{file.relative_to(root)} was not read: it is not named or placed as BIDS asks.")
+        for file in sorted(set(seen).difference(files))
+        if entities(file.name).get("task") == task
+    ]
     for file in sorted(files, key=lambda file: (file.name.endswith("_beh.tsv"), file.parent.name != "func")):
         found, name = entities(file.name), file.name.rpartition("_")[0]
         if found["task"] != task:
@@ -67,14 +79,18 @@ def find_runs(root: Path, task: str | None) -> tuple[str, list[Run], list[Note]]
             notes.append(Note(f"{file.name} was not read: {runs[name].file.name} has that run.", participant))
         runs.setdefault(name, Run(name, participant, found.get("ses"), file))
     ordered = sorted(runs.values(), key=lambda run: (*map(natural_order, _position(run)), run.name))
+    _refuse_overlaps(ordered)
     return task, ordered, notes + _doubtful_orders(ordered)
 
 
-def without_excluded(runs: list[Run], exclude: Exclude) -> tuple[list[Run], list[Note]]:
-    participants = {run.participant for run in runs}
-    # A run may have images and no events, so only the participant of an excluded image can be checked.
-    unknown = [name for name in exclude.images if name.partition("_")[0] not in participants]
-    unknown += [name for name in exclude.behaviour if not any(is_named(run.name, [name]) for run in runs)]
+def without_excluded(runs: list[Run], exclude: Exclude, derivatives: Path | None) -> tuple[list[Run], list[Note]]:
+    def names(name: str, also: Path | None) -> Iterator[str]:
+        """An image may have no events."""
+        yield from (run.name for run in runs)
+        yield from (file.name for file in also.glob(f"{name.partition('_')[0]}/**/*_bold.nii*")) if also else ()
+
+    entries = [(name, None) for name in exclude.behaviour] + [(name, derivatives) for name in exclude.images]
+    unknown = [name for name, also in entries if not any(is_named(other, [name]) for other in names(name, also))]
     remedy = "Name a participant or a run, like sub-01 or sub-01_run-2."
     Problems(Problem(f"[exclude] names {name!r}, which matches no run.", remedy) for name in unknown).raise_any()
     kept, notes = [], []
@@ -86,6 +102,18 @@ def without_excluded(runs: list[Run], exclude: Exclude) -> tuple[list[Run], list
             notes.append(Note("The study file excludes them.", run.participant, f"the images of {run.name}"))
         kept.append(run)
     return kept, notes
+
+
+def _refuse_overlaps(runs: list[Run]) -> None:
+    """A file with no run number, beside numbered runs, may be a copy of them."""
+    problems = Problems()
+    for _, own in groupby(runs, key=lambda run: run.participant):
+        for whole, part in permutations(own, 2):
+            if is_named(part.name, [whole.name]):
+                remedy = "Move it out of the dataset if it is a copy; else give it a run number of its own."
+                problems.append(Problem(f"Its name also covers {part.file.name}.", remedy, whole.file))
+                break
+    problems.raise_any()
 
 
 def _position(run: Run) -> tuple[str, str, str]:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ class Source:
     origin: Path
     table: pd.DataFrame  # indexed by participant
     descriptions: dict[str, str]
+    strangers: tuple[str, ...] = ()  # IDs that match no participant
 
 
 def phenotype_files(root: Path) -> list[Path]:
@@ -28,10 +29,13 @@ def phenotype_files(root: Path) -> list[Path]:
     return [file for file in files if not file.name.startswith(".")]
 
 
-def read_phenotype(file: Path, participants: list[str], used: Collection[str]) -> Source:
-    """The participants' rows. Columns that the study has `used` must be clean, and take its spelling."""
+def read_phenotype(file: Path, participants: Mapping[str, Collection[str | None]], used: Collection[str]) -> Source:
+    """The rows of the `participants`, each of whom has the sessions of their trials.
+
+    Columns that the study has `used` must be clean, and take its spelling.
+    """
     table = read_table(file, [ID, *used])
-    people = _match_ids(table, participants)
+    people = _match_ids(table, list(participants))
     ours = np.array([person is not None for person in people], bool)
     sessions = table.text(SESSION) if table.has(SESSION) else [None] * len(people)
     spelled = {fold(name): name for name in used if name not in table.header}
@@ -48,13 +52,18 @@ def read_phenotype(file: Path, participants: list[str], used: Collection[str]) -
     repeated = rows.duplicated([ID, SESSION]) & ~rows.duplicated() & ours
     table.refuse(repeated, [f"{person} already has a different row." for person in people], "Keep one of them.")
     rows = rows[ours].drop_duplicates()
-    if rows[ID].is_unique:
+    # One column may hold different sessions only if each is the one in which that person did the task.
+    own = all(
+        str(session).removeprefix("ses-") in participants[person] for person, session in rows[[ID, SESSION]].to_numpy()
+    )
+    if rows[ID].is_unique and (own or rows[SESSION].nunique() < 2):
         wide = rows.drop(columns=SESSION).set_index(ID)
     else:
         table.refuse(ours & pd.isna(np.array(sessions)), f"The row has no {SESSION}.", "Fill it in.")
         wide = rows.pivot(index=ID, columns=SESSION).infer_objects()
         wide.columns = [f"{name}_ses_{snake_case(session.removeprefix('ses-'))}" for name, session in wide]
-    return Source(file, wide, dict.fromkeys(wide, f"From {file.name}."))
+    strangers = [str(cell) for cell, person in zip(table.text(ID), people, strict=True) if person is None]
+    return Source(file, wide, dict.fromkeys(wide, f"From {file.name}."), tuple(strangers))
 
 
 def _match_ids(table: Table, participants: list[str]) -> Cells:
@@ -86,6 +95,18 @@ def _values(table: Table, name: str, ours: np.ndarray, strict: bool) -> pd.Serie
     if strict and 2 * number_like >= len(present):
         table.with_column(name, [cell or "" for cell in cells]).numbers(name)
     return pd.Series(cells, dtype="str").map(usual_spellings(present))
+
+
+def set_apart(sources: list[Source], meant: Collection[str]) -> list[Source]:
+    """Two questionnaires may each have a `date`. Unless it is `meant` as one measure, each keeps its own."""
+    counts = Counter(name for source in sources for name in source.table)
+    apart = []
+    for source in sources:
+        repeated = [name for name in source.table if counts[name] > 1 and name not in meant]
+        names = {name: f"{snake_case(source.origin.stem)}_{name}" for name in repeated}
+        descriptions = {names.get(name, name): text for name, text in source.descriptions.items()}
+        apart.append(replace(source, table=source.table.rename(columns=names), descriptions=descriptions))
+    return apart
 
 
 def join(sources: list[Source], participants: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:

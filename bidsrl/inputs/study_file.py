@@ -38,6 +38,8 @@ def _explain(file: Path, detail: dict[str, Any]) -> Problem:
         return Problem(f"Unknown key {key!r}.", suggest(place[-1], _keys_at(place[:-1])), file)
     if detail["type"] == "missing":
         return Problem(f"The key {key!r} is missing.", "Add it.", file)
+    if detail["type"] == "string_pattern_mismatch" and place[0] == "exclude":
+        return Problem(f"[exclude] names {detail['input']!r}.", "Name one like sub-01 or sub-01_run-2.", file)
     if detail["type"] == "string_pattern_mismatch":
         allowed = "letters, digits and _, starting with a letter" if "_" in detail["msg"] else "letters and digits"
         return Problem(f"The name in {key!r} cannot label files and columns.", f"Use only {allowed}.", file)

@@ -1,20 +1,23 @@
 """From everyone's events files to one table with a row per trial."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.problems import Problem, Problems, listing, refusal
+from bidsrl.core.problems import Problems, listing, refusal
 from bidsrl.core.records import Note, Run
 from bidsrl.inputs.columns import Roles, add_columns, assign_roles, check_present, expected_names
-from bidsrl.inputs.table import Table, read_table, usual_spellings
-from bidsrl.models.model import Model
+from bidsrl.inputs.physio import score_responses
+from bidsrl.inputs.screening import check_labels, doubts, screen_switching, unify_spellings
+from bidsrl.inputs.table import Table, read_table
+from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN, Model
 from bidsrl.models.registry import MODELS
 from bidsrl.study import Study
 
-NUMBERS = ("outcome", "response", "response_time")
-MANY_MISSED = 0.2
+NUMBERS = ("outcome", "response", "response_time", "forgone_outcome")
+DEFAULT_MODELS = {CHOICE: "rw", PAVLOVIAN: "pavlovian_rw", GO_NOGO: "go_nogo"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,13 @@ class Behaviour:
     def participants(self) -> list[str]:
         return list(self.trials["participant_id"].unique())
 
+    def sessions(self, root: Path) -> dict[str, set[str | None]]:
+        """Everyone who has a folder in the dataset, and the sessions of their trials."""
+        found: dict[str, set[str | None]] = {folder.name: set() for folder in sorted(root.glob("sub-*/"))}
+        for run in self.runs.values():
+            found[run.participant].add(run.session)
+        return found
+
     @property
     def conditions(self) -> list[str | None]:
         if "condition" not in self.trials:
@@ -43,34 +53,41 @@ def read_behaviour(runs: list[Run], study: Study, model: Model | None, timed: bo
     for run in runs:
         with problems.collect():
             tables[run] = add_columns(read_table(run.file, expected_names(study)), study.columns)
-    roles, notes = assign_roles(study, list(tables.values()), model.pavlovian if model else None)
+    roles, notes = assign_roles(study, list(tables.values()), model.needs if model else None)
+    model = model or MODELS[DEFAULT_MODELS[roles.needs]]
     for run, table in tables.items():
         with problems.collect():
-            parts.append(_read_run(run, table, roles, timed and run.scanned, notes))
+            needs_onsets = bool(study.skin_conductance) or (timed and run.scanned)
+            parts.append(_read_run(run, table, roles, model.stimulus, needs_onsets, notes))
     problems.raise_any()
     if not sum(map(len, parts)):
         raise refusal("There is no trial to analyse.", "Check the events files and [exclude].")
 
     by_name = {run.name: run for run in runs}
-    trials = _unify_spellings(pd.concat(parts, ignore_index=True), by_name)
-    if roles.pavlovian and not (study.trials and study.trials.response_precedes_outcome):
+    trials = unify_spellings(pd.concat(parts, ignore_index=True))
+    check_labels(trials, model, by_name)
+    notes += doubts(trials)
+    if study.skin_conductance:
+        cue, shock = (f"onset_{event}" if event in roles.events else "onset" for event in ("cue", "outcome"))
+        trials["response"], lost = score_responses(runs[0].dataset, by_name, trials, study.skin_conductance, cue, shock)
+        notes += lost
+    if not model.pavlovian:
+        trials, unvaried = screen_switching(trials, study.exclude.switching_below)
+        notes += unvaried
+    elif not (study.trials and study.trials.response_precedes_outcome):
         # Such a response may hold the reaction to the shock itself.
-        trials.loc[trials["outcome"].fillna(0).ne(0), "response"] = np.nan
-    observed = ~trials["missed"] & (trials["response"].notna() if roles.pavlovian else True)
+        trials.loc[trials["outcome"] > 0, "response"] = np.nan
+    observed = ~trials["missed"] & (trials["response"].notna() if model.pavlovian else True)
     if not observed.any():
         raise refusal("No trial has a choice or a response to fit.", f"Check the columns: {roles}.")
     trials = trials[trials["participant_id"].isin(trials.loc[observed, "participant_id"])]
-    for participant, share in trials.groupby("participant_id")["missed"].mean().items():
-        if share > MANY_MISSED:
-            notes.append(Note(f"{share:.0%} of trials are missed.", participant))
     if all(run.session is None for run in runs):
         trials = trials.drop(columns="session")
-    model = model or MODELS["pavlovian_rw" if roles.pavlovian else "rw"]
     used = {name: by_name[name] for name in trials["run"].unique()}
     return Behaviour(used, roles, model, trials.reset_index(drop=True), notes)
 
 
-def _read_run(run: Run, table: Table, roles: Roles, timed: bool, notes: list[Note]) -> pd.DataFrame:
+def _read_run(run: Run, table: Table, roles: Roles, stimulus: str, timed: bool, notes: list[Note]) -> pd.DataFrame:
     problems = Problems()
     for section, needed in (("trials", roles.trials), ("events", roles.events if timed else {})):
         with problems.collect():
@@ -85,7 +102,6 @@ def _read_run(run: Run, table: Table, roles: Roles, timed: bool, notes: list[Not
     problems.raise_any()
     identity = {"participant_id": run.participant, "session": run.session or "", "run": run.name}
     trials = pd.DataFrame(identity | {"row": np.array(table.rows, int)} | values)
-    stimulus = "cue" if roles.pavlovian else "choice"
     trials["missed"] = trials[stimulus].isna()
     _check_rows(trials, table, roles)
     if trials.empty:
@@ -103,7 +119,7 @@ def _read_run(run: Run, table: Table, roles: Roles, timed: bool, notes: list[Not
 def _check_rows(trials: pd.DataFrame, table: Table, roles: Roles) -> None:
     problems = Problems()
     answered = ~trials["missed"]
-    for role in ("block", "condition"):
+    for role in ("block", "condition", "cue", "stage"):
         if role in trials:
             with problems.collect():
                 table.refuse(answered & trials[role].isna(), f"The trial has no {role}.", "Fill it in.")
@@ -120,19 +136,3 @@ def _check_rows(trials: pd.DataFrame, table: Table, roles: Roles) -> None:
                 "Name them alike, with n/a for a missed trial; [columns] in the study file can recode them.",
             )
     problems.raise_any()
-
-
-def _unify_spellings(trials: pd.DataFrame, runs: dict[str, Run]) -> pd.DataFrame:
-    """`Loss` is `loss`. But `a` and `A` may be two stimuli, so within a participant they are refused."""
-    for role in {"block", "condition"}.intersection(trials):
-        trials[role] = trials[role].map(usual_spellings(trials[role].dropna()))
-    role = "cue" if "cue" in trials else "choice"
-    problems = Problems()
-    for _, own in trials.dropna(subset=role).groupby("participant_id"):
-        usual = own[role].map(usual_spellings(own[role]))
-        for place in own.index[own[role] != usual][:1]:
-            cause = f"The {role} is {own[role][place]!r} here and {usual[place]!r} elsewhere."
-            remedy = "Spell it one way or, if they are two stimuli, recode one under [columns]."
-            problems.append(Problem(cause, remedy, runs[own["run"][place]].file, int(own["row"][place])))
-    problems.raise_any()
-    return trials

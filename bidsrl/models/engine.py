@@ -29,30 +29,50 @@ def pick(per_option: Array, chosen: Array) -> Array:
 
 
 def play(model: Model, p: Values, steps: Steps, respond: Responder | None = None) -> tuple[Values, Trial]:
-    """Per trial and option: the states before the update, the model's prediction and its error.
+    """Per trial and option: the states before the update, the rule's signals and, for choices, the logits.
 
-    `respond` turns a prediction and the step on offer into the trial as played; without it, the recorded
+    `respond` turns the logits and the step on offer into the trial as played; without it, the recorded
     trials are replayed.
     """
-    start = {name: p[f"initial_{name}"] + jnp.zeros(steps.trial.chosen.shape[1:]) for name in model.states}
+    blank = jnp.zeros(steps.trial.chosen.shape[1:])
+    start = {name: p.get(f"initial_{name}", 0) + blank for name in model.states}
+    start |= {"last_choice": blank} if "perseveration" in p else {}
 
     def advance(carried: Values, step: Steps) -> tuple[Values, tuple[Values, Trial]]:
-        state = {name: jnp.where(step.restart, start[name], carried[name]) for name in start}
-        prediction = model.predict(p, state)
-        trial = respond(prediction, step) if respond else step.trial
-        learned, error = model.step(p, state, trial)
-        kept = {name: jnp.where(step.learns, learned[name], state[name]) for name in start}
-        return kept, ({**state, "prediction": prediction, "prediction_error": error}, trial)
+        before = {name: jnp.where(step.restart, start[name], carried[name]) for name in start}
+        state, trial, policy = {name: before[name] for name in model.states}, step.trial, {}
+        if not model.pavlovian:
+            habits = {"perseveration": before.get("last_choice"), "side_bias": trial.first}
+            logits = model.predict(p, state, trial) + sum(p[name] * habits[name] for name in habits if name in p)
+            trial, policy = respond(logits, step) if respond else trial, {"logits": logits}
+        learned, signals = model.step(p, state, trial)
+        after = {name: jnp.where(step.learns, learned[name], state[name]) for name in state}
+        if "perseveration" in p:
+            after["last_choice"] = jnp.where(trial.offered, trial.chosen, before["last_choice"])
+        return after, ({**state, **signals, **policy}, trial)
 
     # Recomputing a step for its gradient is quicker than storing its intermediates, and far smaller.
     return jax.lax.scan(jax.checkpoint(advance, prevent_cse=False), start, steps)[1]
 
 
-def log_likelihood(model: Model, p: Values, steps: Steps, prediction: Array) -> Array:
+def log_probability(p: Values, logit: Array, logits: Array, offered: Array) -> Array:
+    """Of choosing the option that has `logit`."""
+    softmax = logit - jax.nn.logsumexp(logits, axis=-2, where=offered)
+    if "lapse" not in p:
+        return softmax
+    return jnp.log((1 - p["lapse"]) * jnp.exp(softmax) + p["lapse"] / offered.sum(axis=-2))
+
+
+def mean_response(model: Model, p: Values, trial: Trial, played: Values) -> Array:
+    """To the cue shown."""
+    return model.predict(p, {name: pick(played[name], trial.chosen) for name in model.states}, trial)
+
+
+def log_likelihood(model: Model, p: Values, steps: Steps, played: Values) -> Array:
     """Per trial and lane; 0 where nothing was observed."""
-    predicted = pick(prediction, steps.trial.chosen)
+    trial = steps.trial
     if model.pavlovian:
-        density = norm.logpdf(steps.response, predicted, p["noise"])
+        density = norm.logpdf(steps.response, mean_response(model, p, trial, played), p["noise"])
     else:
-        density = predicted - jax.nn.logsumexp(prediction, axis=-2, where=steps.trial.offered)
+        density = log_probability(p, pick(played["logits"], trial.chosen), played["logits"], trial.offered)
     return jnp.where(steps.scored, density, 0)

@@ -5,7 +5,7 @@ Declarations and rules use only arithmetic operators, so importing them does not
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -13,14 +13,26 @@ from bidsrl.core.problems import Problem, Problems, suggest
 
 Array = Any  # a JAX array
 Values = Mapping[str, Array]
+Fixed = Mapping[str, float | Mapping[str, float]]  # a value, or one per condition
+
+CHOICE, PAVLOVIAN, GO_NOGO = ("choice",), ("cue", "response"), ("cue", "choice")
 
 
 class Range(Enum):
-    """Where a parameter lives. The hierarchy is normal in its logit, its log, or the parameter itself."""
-
     UNIT = (0.0, 1.0)
     POSITIVE = (0.0, math.inf)
     REAL = (-math.inf, math.inf)
+
+
+class Link(Enum):
+    """From the scale on which the population is normal to the parameter's own."""
+
+    LOGISTIC = "logistic"
+    PROBIT = "probit"
+    EXP = "exp"
+    SOFTPLUS = "softplus"
+    FLOOR = "floor"  # the identity, bent smoothly just above 0; the population's mean is positive too
+    IDENTITY = "identity"
 
 
 class Units(Enum):
@@ -36,62 +48,114 @@ class Parameter:
     range: Range
     default: float | None = None  # a parameter with a default stays fixed there unless it is freed
     prior: tuple[float, float] = (0.0, 1.5)  # mean and SD of the population mean, on the link's scale
+    optional: bool = False  # absent from the model unless it is freed or fixed
+    own_link: Link | None = None  # instead of the range's usual one
+    cauchy_spread: float | None = None  # the scale of a half-Cauchy prior, instead of a half-Normal(0, 1)
     units: Units = Units.NONE
-    linear: bool = False  # it enters only the mean response, and linearly, so it can be integrated out
-    kept_positive: bool = False  # any value has a likelihood, but the hierarchy allows only positive ones
+    linear: bool = False  # it enters only the mean response, and linearly
+
+    @property
+    def link(self) -> Link:
+        return self.own_link or {Range.UNIT: Link.LOGISTIC, Range.POSITIVE: Link.EXP}.get(self.range, Link.IDENTITY)
+
+    @property
+    def solved(self) -> bool:
+        """Whether its posterior is Gaussian given the other parameters."""
+        return self.linear and self.link is Link.IDENTITY
 
 
 class Trial(NamedTuple):
-    """What a rule sees of one trial. Options are the first axis, so rules are written for all at once."""
+    """What a model sees of one trial. Options are the first axis, so rules are written for all at once."""
 
     chosen: Array  # per option: the one chosen, or the cue shown
     offered: Array  # per option
+    first: Array  # per option: the one in option_1, or go
     outcome: Array
     large: Array  # whether the outcome's magnitude is in the upper half of the study's range
+    total: Array  # the outcome plus what another option would have paid
+    reversal: Array  # whether the trial is in the reversal stage
+    log_number: Array  # the log of its place in the session, from 1
 
 
-@dataclass(frozen=True, eq=False)
+# Added to the logits, or mixed into the probabilities, of any model of choice.
+HABITS = {
+    "lapse": Parameter(Range.UNIT, prior=(-2.5, 1.0), optional=True),
+    "perseveration": Parameter(Range.REAL, prior=(0.0, 1.0), optional=True),
+    "side_bias": Parameter(Range.REAL, prior=(0.0, 1.0), optional=True),
+}
+
+
+@dataclass(frozen=True)
 class Model:
     name: str
     summary: str
     parameters: Mapping[str, Parameter]
-    # Each state starts at the parameter `initial_<state>`.
-    states: tuple[str, ...]
-    # (parameters, states, trial) -> the updated states, and the prediction error
-    step: Callable[[Values, Values, Trial], tuple[Values, Array]]
-    # (parameters, states) -> per option, the logit of choosing it or the mean response to it
-    predict: Callable[[Values, Values], Array]
-    pavlovian: bool = False
+    # (parameters, states, trial) -> the updated states, and the signals named in `reports`
+    step: Callable[[Values, Values, Trial], tuple[Values, Values]]
+    # (parameters, states, trial) -> per option, the logit of choosing it or the mean response to it
+    predict: Callable[[Values, Values, Trial], Array]
+    states: tuple[str, ...] = ("value",)  # each starts at the parameter `initial_<state>`, or else at 0
+    reports: tuple[str, ...] = ("prediction_error",)
+    needs: tuple[str, ...] = CHOICE  # the columns of the trials, besides the outcome
+    nests: tuple[str, ...] = ()  # the models that are special cases of it
+    source: str = ""  # a user's model's code, so that editing it leads to a new fit
+
+    def __post_init__(self) -> None:
+        if not self.pavlovian:
+            habits = {name: habit for name, habit in HABITS.items() if name not in self.parameters}
+            object.__setattr__(self, "parameters", {**self.parameters, **habits})
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def pavlovian(self) -> bool:
+        return self.needs == PAVLOVIAN
+
+    @property
+    def stimulus(self) -> str:
+        """The column that is empty on a missed trial."""
+        return "cue" if self.pavlovian else "choice"
 
     @property
     def signals(self) -> tuple[str, ...]:
-        of_choice = () if self.pavlovian else ("choice_probability", "unchosen_value")
-        return (*self.states, "prediction_error", "unsigned_prediction_error", "outcome", *of_choice)
+        of_choice = () if self.pavlovian else ("choice_probability",)
+        return (*self.states, *self.reports, "unsigned_prediction_error", "outcome", *of_choice, "unchosen_value")
 
-    def check(self, values: Mapping[str, Any], names: Iterable[str] = ()) -> None:
+    def changing(self, changes: Mapping[str, Mapping[str, Any]], **fields: Any) -> "Model":
+        """A variant in which some parameters have other fields."""
+        changed = {name: replace(self.parameters[name], **change) for name, change in changes.items()}
+        return replace(self, parameters={**self.parameters, **changed}, **fields)
+
+    def check(self, values: Fixed, names: Iterable[str] = ()) -> None:
         """Refuse unknown parameter names, and values out of range."""
         problems = Problems()
         for name in [*values, *names]:
             if name not in self.parameters:
                 cause = f"The model {self.name!r} has no parameter {name!r}."
                 problems.append(Problem(cause, suggest(name, self.parameters)))
-            elif name in values:
-                low, high = self.parameters[name].range.value
-                if not (math.isfinite(values[name]) and low <= values[name] <= high):
-                    cause = f"{name} = {values[name]} is out of range."
-                    problems.append(Problem(cause, f"Give a value from {low:g} to {high:g}."))
+                continue
+            given, (low, high) = values.get(name, {}), self.parameters[name].range.value
+            for value in given.values() if isinstance(given, Mapping) else [given]:
+                if not (math.isfinite(value) and low <= value <= high):
+                    problems.append(
+                        Problem(f"{name} = {value} is out of range.", f"Give a value from {low:g} to {high:g}.")
+                    )
         problems.raise_any()
 
-    def fixed_values(self, fixed: Mapping[str, float], free: Iterable[str] = ()) -> dict[str, float]:
-        """The parameters that are not estimated: the defaults, less `free`, overridden by `fixed`."""
+    def split(self, fixed: Fixed, free: Iterable[str] = ()) -> tuple[dict[str, Any], list[str]]:
+        """The values of the parameters that are held, and the names of those that are estimated."""
         freed = set(free)
         self.check(fixed, freed)
         # The two trade off, so by default exactly one of them is free.
         if "inverse_temperature" in fixed:
             freed.add("sensitivity")
-        defaults = {
-            name: parameter.default
-            for name, parameter in self.parameters.items()
-            if parameter.default is not None and name not in freed
-        }
-        return defaults | {name: float(value) for name, value in fixed.items()}
+        held, estimated = dict(fixed), []
+        for name, parameter in self.parameters.items():
+            if name in fixed:
+                continue
+            if name in freed or (parameter.default is None and not parameter.optional):
+                estimated.append(name)
+            elif parameter.default is not None:
+                held[name] = parameter.default
+        return held, estimated

@@ -21,7 +21,7 @@ def _description(task: str) -> dict[str, object]:
     }
 
 
-def check_folder(root: Path, task: str, bids: Path, derivatives: Iterable[Path]) -> None:
+def check_folder(root: Path, task: str, bids: Path, derivatives: Iterable[Path], imaging: bool) -> None:
     """Refuse a folder where writing would change an input, or replace the results of something else."""
     place, raw = root.resolve(), bids.resolve()
     in_raw = place.is_relative_to(raw) and (place == raw or place.relative_to(raw).parts[0].startswith("sub-"))
@@ -32,6 +32,9 @@ def check_folder(root: Path, task: str, bids: Path, derivatives: Iterable[Path])
     if file.exists() and json.dumps(_description(task)["Name"]).encode() not in file.read_bytes():
         cause = f"The output folder holds another dataset than bidsrl's results for the task {task}."
         raise refusal(cause, "Choose a new folder.", file, code=Exit.CANNOT_CREATE)
+    if not imaging and next(root.glob("sub-*/func/*_statmap.nii.gz"), None):
+        cause = "The output folder holds maps, which an analysis of behaviour only would remove."
+        raise refusal(cause, "Give --derivatives, or choose a new folder.", root, code=Exit.USAGE)
 
 
 def create_folder(root: Path, task: str) -> None:

@@ -8,10 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.fit import Convergence, Fit
+from bidsrl.core.fit import Fit, Scaling
+from bidsrl.core.problems import Exit, refusal
+from bidsrl.outputs.names import Output
 from bidsrl.outputs.writing import temporary, write_json
 
 FORMAT = 1
+CURRENT = "fit"  # the step whose key names the main fit
+PLAIN = ("model", "method", "fixed", "shared", "priors", "fingerprints", "diagnostics", "faults")
 
 
 def publish(folder: Path, fit: Fit, trials: pd.DataFrame) -> None:
@@ -21,19 +25,13 @@ def publish(folder: Path, fit: Fit, trials: pd.DataFrame) -> None:
     replace a folder that has files, so exactly one fit wins; every job, this one too, must `load` it.
     """
     draft = temporary(folder)
-    content = {
-        "format": FORMAT,
-        "model": fit.model,
-        "fixed": fit.fixed,
-        "outcome_scale": fit.outcome_scale,
-        "convergence": asdict(fit.convergence),
-        "parameters": _columns(fit.parameters),
-        "population": _columns(fit.population),
-    }
+    content = {"format": FORMAT, "scaling": asdict(fit.scaling)} | {name: getattr(fit, name) for name in PLAIN}
+    content |= {"parameters": _columns(fit.parameters), "population": _columns(fit.population)}
     try:
         write_json(draft / "fit.json", content)
         signals = {name: fit.signals[name].to_numpy() for name in fit.signals if name not in trials}
         np.savez_compressed(draft / "signals.npz", allow_pickle=False, **signals)
+        np.save(draft / "draws.npy", fit.draws)
         draft.rename(folder)
     except OSError:
         if not folder.is_dir():
@@ -42,18 +40,32 @@ def publish(folder: Path, fit: Fit, trials: pd.DataFrame) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def load(folder: Path, trials: pd.DataFrame) -> Fit:
+def load(folder: Path, trials: pd.DataFrame | None = None) -> Fit:
+    """Without the `trials` that were fitted, the signals stand alone."""
     content = json.loads((folder / "fit.json").read_bytes())
     with np.load(folder / "signals.npz") as signals:
         return Fit(
-            model=content["model"],
-            parameters=pd.DataFrame(content["parameters"]),
-            signals=trials.assign(**signals),
-            population=pd.DataFrame(content["population"]),
-            fixed=content["fixed"],
-            outcome_scale=content["outcome_scale"],
-            convergence=Convergence(**content["convergence"]),
+            **{name: content[name] for name in PLAIN},
+            parameters=_table(content["parameters"]),
+            population=_table(content["population"]),
+            signals=(pd.DataFrame() if trials is None else trials).assign(**signals),
+            draws=np.load(folder / "draws.npy"),
+            scaling=Scaling(**content["scaling"]),
         )
+
+
+def load_current(root: Path) -> Fit:
+    """The fit that an output folder's regressors were last made from."""
+    try:
+        key = json.loads(Output.RECORD.path(root, step=CURRENT).read_bytes())["key"]
+        return load(Output.FIT.path(root, key=key))
+    except FileNotFoundError:
+        remedy = "Give the output folder of an earlier participant level, with its fits/ and logs/."
+        raise refusal("It has no fit to freeze.", remedy, root, code=Exit.MISSING_INPUT) from None
+
+
+def _table(columns: dict[str, list]) -> pd.DataFrame:
+    return pd.DataFrame({name: [np.nan if cell is None else cell for cell in cells] for name, cells in columns.items()})
 
 
 def _columns(table: pd.DataFrame) -> dict[str, list]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -16,6 +17,8 @@ from bidsrl.core.records import Note
 from bidsrl.outputs.glossary import STATISTICS, describe
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.writing import sidecar_of, write_bytes, write_image, write_json, write_table
+
+log = logging.getLogger(__name__)
 
 RECORD_FORMAT = 1
 
@@ -75,7 +78,11 @@ class Step:
         self.file.unlink(missing_ok=True)
 
     def _remove_stale(self) -> None:
-        for name in set(self.record["outputs"]) - set(self.written):
+        if names := set(self.record["outputs"]) - set(self.written):
+            log.info(
+                "Removing %d outputs of %s that these inputs and settings do not make.", len(names), self.file.stem
+            )
+        for name in names:
             if (stale := self.root / name).parent.resolve().is_relative_to(self.root.resolve()):
                 stale.unlink(missing_ok=True)
 

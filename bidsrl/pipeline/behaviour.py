@@ -1,14 +1,20 @@
-"""Step: fit the hierarchy to everyone's behaviour, once."""
+"""Step: fit a model to everyone's behaviour, once."""
 
 import logging
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from filelock import FileLock, Timeout
 
 from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress
 from bidsrl.core.problems import Exit, blaming, refusal
+from bidsrl.core.records import Note
+from bidsrl.fitting.descriptives import ABOVE_CHANCE, fit_over_chance
+from bidsrl.models.lanes import learned_from
+from bidsrl.models.model import Model
 from bidsrl.outputs import saved_fit
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
@@ -19,67 +25,78 @@ log = logging.getLogger(__name__)
 RERUN = "Run the participant level first, with the same study file and options."
 
 
-def fit_folder(plan: Plan) -> Path:
-    """Named for all that the fit depends on. Symptoms are not among it: they are not even read."""
-    behaviour, settings = plan.behaviour, plan.study.model
-    learned_from = ["participant_id", "session", *sorted(set(behaviour.roles.trials) - {"response_time"})]
-    fixed = sorted(behaviour.model.fixed_values(settings.fixed, settings.free).items())
-    options = behaviour.model.name, settings.method, fixed, settings.outcome_scale, plan.options.random_seed
-    return Output.FIT.path(plan.options.output_dir, key=digest(behaviour.trials.filter(learned_from), options))
+@dataclass(frozen=True)
+class Request:
+    """A fit that the study needs. `settings` are keyword arguments of `bidsrl.fit`."""
+
+    plan: Plan
+    model: Model
+    trials: pd.DataFrame
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        """Named for all that the fit depends on."""
+        settings = {name: value for name, value in sorted(self.settings.items()) if value is not None}
+        if frozen := settings.get("frozen"):
+            # A fit under a frozen population has that population too, so a folder may freeze itself.
+            settings["frozen"] = frozen.population[["parameter", "condition", "term", "estimate"]].astype(str)
+        for name in {"effects", "groups"}.intersection(settings):
+            settings[name] = settings[name].reset_index()
+        key = digest(self.trials[learned_from(self.trials)], self.model.name, self.model.source, settings)
+        return Output.FIT.path(self.plan.options.output_dir, key=key)
+
+    def load(self) -> Fit:
+        if not (folder := self.folder).is_dir():
+            cause = f"It has no fit of {self.model.name} to these trials, with these settings and seed."
+            raise refusal(cause, RERUN, self.plan.options.output_dir, code=Exit.MISSING_INPUT)
+        return saved_fit.load(folder, self.trials)
+
+    def fit_once(self, progress: Progress) -> Fit:
+        if not (folder := self.folder).is_dir():
+            folder.parent.mkdir(exist_ok=True)
+            # The lock only saves work: publishing is safe without it.
+            lock = FileLock(Output.FIT_LOCK.path(self.plan.options.output_dir, key=folder.name))
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                log.info("Waiting for another job, which is fitting the model.")
+                lock.acquire()
+            try:
+                if not folder.is_dir():
+                    saved_fit.publish(folder, self._fit(progress), self.trials)
+            finally:
+                lock.release()
+        return saved_fit.load(folder, self.trials)
+
+    def _fit(self, progress: Progress) -> Fit:
+        from bidsrl.fitting.fit import fit
+
+        with blaming(self.plan.study_file or self.plan.options.bids_dir):
+            return fit(
+                self.trials,
+                self.model,
+                **self.settings,
+                threads=self.plan.options.nprocs,
+                progress=progress,
+                warn=False,
+            )
 
 
-def load_fit(plan: Plan) -> Fit:
-    folder = fit_folder(plan)
-    if not folder.is_dir():
-        cause = f"It has no fit of {plan.behaviour.model.name} to these trials, with these settings and seed."
-        raise refusal(cause, RERUN, plan.options.output_dir, code=Exit.MISSING_INPUT)
-    return saved_fit.load(folder, plan.behaviour.trials)
+def main_request(plan: Plan) -> Request:
+    """The fit that feeds the regressors. No symptom is among its settings, unless the study asks for `groups`."""
+    settings = plan.study.model.model_dump(exclude={"name", "compare"})
+    settings |= {"seed": plan.options.random_seed, "groups": plan.groups, "frozen": plan.frozen}
+    return Request(plan, plan.behaviour.model, plan.behaviour.trials, settings)
 
 
-def fit_once(plan: Plan, progress: Progress) -> Fit:
-    folder = fit_folder(plan)
-    if not folder.is_dir():
-        folder.parent.mkdir(exist_ok=True)
-        # The lock only saves work: publishing is safe without it.
-        lock = FileLock(Output.FIT_LOCK.path(plan.options.output_dir, key=folder.name))
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            log.info("Waiting for another job, which is fitting the model.")
-            lock.acquire()
-        try:
-            if not folder.is_dir():
-                saved_fit.publish(folder, _fit(plan, progress), plan.behaviour.trials)
-        finally:
-            lock.release()
-    return load_fit(plan)
-
-
-def write_estimates(plan: Plan, fit: Fit) -> None:
-    step = Step(plan.options.output_dir, "fit", fit_folder(plan).name)
+def write_estimates(plan: Plan, fit: Fit, about: dict[str, Any]) -> None:
+    step = Step(plan.options.output_dir, saved_fit.CURRENT, about["LearningModel"]["Fit"])
     if not step.done:
-        step.begin(provenance(plan, fit))
+        step.begin(about)
         step.table(Output.PARAMETERS, fit.parameters.assign(converged=fit.converged))
         step.table(Output.POPULATION, fit.population)
         step.finish()
-
-
-def _fit(plan: Plan, progress: Progress) -> Fit:
-    from bidsrl.fitting.fit import fit
-
-    settings = plan.study.model
-    with blaming(plan.study_file or plan.options.bids_dir):
-        return fit(
-            plan.behaviour.trials,
-            plan.behaviour.model.name,
-            settings.method,
-            settings.fixed,
-            settings.outcome_scale,
-            plan.options.random_seed,
-            free=settings.free,
-            threads=plan.options.nprocs,
-            progress=progress,
-        )
 
 
 def provenance(plan: Plan, fit: Fit) -> dict[str, Any]:
@@ -87,12 +104,28 @@ def provenance(plan: Plan, fit: Fit) -> dict[str, Any]:
     return {
         "LearningModel": {
             "Name": fit.model,
-            "Method": plan.study.model.method,
-            "Fit": fit_folder(plan).name,
+            "Method": fit.method,
+            "Fit": main_request(plan).folder.name,
             "Fixed": fit.fixed,
+            "Shared": fit.shared,
+            "Priors": fit.priors,
+            "Frozen": bool(plan.frozen),
+            "Groups": plan.study.model.groups,
             "OutcomeScale": fit.outcome_scale,
             "RandomSeed": plan.options.random_seed,
             "Converged": fit.converged,
-            "ConvergenceFaults": fit.convergence.faults,
+            "ConvergenceFaults": fit.faults,
         }
     }
+
+
+def fit_notes(plan: Plan, fit: Fit) -> list[Note]:
+    notes = [Note(fit.warning)] if fit.warning else []
+    if column := plan.study.model.groups:
+        text = f"Each {column} has its own population. That pulls the groups' estimates and regressors apart"
+        notes.append(Note(f"{text}, so no difference between them is evidence of a real one."))
+    gains = fit_over_chance(fit.signals)["gain"]
+    for person, condition in gains.index[gains < ABOVE_CHANCE]:
+        topic = f"The model predicts {condition or 'the'} trials no better than chance"
+        notes.append(Note(f"{topic}.", person, topic=topic))
+    return notes

@@ -13,7 +13,7 @@ from bidsrl.outputs.step import Step
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.regressions import incomplete_rows
-from bidsrl.regression.formula import Variable
+from bidsrl.regression.formula import Variable, variable_named
 from bidsrl.regression.matrix import INTERCEPT, check_estimable, complete_values, design_matrix
 
 MEAN = "mean"
@@ -46,17 +46,19 @@ def plan_tests(
     everyone = [job.participant for job, _ in scanned]
     problems, tests, notes = Problems(), [], []
     for effect in effects:
-        columns = list(dict.fromkeys([*([effect] if effect != MEAN else []), *group.covariates]))
-        table = measures.loc[everyone, columns]
+        variables = list(dict.fromkeys(map(variable_named, [effect, *group.covariates][effect == MEAN :])))
+        table = measures.loc[everyone, list(dict.fromkeys(variable.column for variable in variables))]
         notes += incomplete_rows(table, f"the group maps of {effect}")
         with problems.collect(plan.study_file, f"Group maps of {effect}: "):
-            _design(effect, table)
+            _design(effect, variables, table)
         for glm in plan.glms:
             for contrast in glm.contrasts:
                 names = {"glm": glm.name, "contrast": contrast.label, "stat": "effect"}
                 having = [job.participant for job, maps in scanned if maps.holds(Output.MAP, **names)]
                 try:
-                    tests.append(GroupTest(glm.name, contrast.label, effect, *_design(effect, table.loc[having])))
+                    tests.append(
+                        GroupTest(glm.name, contrast.label, effect, *_design(effect, variables, table.loc[having]))
+                    )
                 except InputError as error:
                     what = f"{contrast.label} of GLM {glm.name} was not tested for {effect}"
                     notes.append(Note(f"{what}: {len(having)} participants have it. {error.problems[0].cause}"))
@@ -64,9 +66,8 @@ def plan_tests(
     return tests, notes
 
 
-def _design(effect: str, table: pd.DataFrame) -> tuple[pd.DataFrame, str, str]:
+def _design(effect: str, variables: list[Variable], table: pd.DataFrame) -> tuple[pd.DataFrame, str, str]:
     """All but the intercept is centred, so that the intercept is the mean of this sample."""
-    variables = [Variable(name) for name in table]
     if not variables:
         design = pd.DataFrame({INTERCEPT: 1.0}, table.index)
         check_estimable(design)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.core.grid import Grid, unmask
-from bidsrl.core.machine import thread_pool
+from bidsrl.core.machine import Progress, thread_pool
 from bidsrl.core.names import camel_case
 from bidsrl.core.problems import blaming
 from bidsrl.core.records import Note
@@ -18,8 +18,9 @@ from bidsrl.inference.second_level import SecondLevel
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
 from bidsrl.pipeline.group_designs import GroupTest
-from bidsrl.pipeline.job import read_map
+from bidsrl.pipeline.job import Job, read_map
 from bidsrl.pipeline.plan import Plan
+from bidsrl.report.group import GroupPage
 
 MUCH_LOST = 0.2  # of the typical participant's mask
 
@@ -33,7 +34,25 @@ class GroupMap:
     notes: list[Note]
 
 
-def test_maps(plan: Plan, tests: list[GroupTest], maps: dict[str, Step], grid: Grid, step: Step) -> Iterator[GroupMap]:
+def write_group_maps(
+    plan: Plan, tests: list[GroupTest], scanned: list[tuple[Job, Step]], step: Step, page: GroupPage, progress: Progress
+) -> list[Note]:
+    grid, maps = scanned[0][0].scans[0].grid, {job.participant: own for job, own in scanned}
+    tables, notes = [], []
+    progress("Group maps", 0, len(tests))
+    for done, found in enumerate(_test_maps(plan, tests, maps, grid, step), 1):
+        test = found.test
+        names = pd.DataFrame({"glm": test.glm, "contrast": test.contrast, "effect": test.effect}, found.clusters.index)
+        tables.append(names.join(found.clusters))
+        page.add_map(test.glm, test.contrast, test.effect, found.clusters, found.surviving, grid, found.about)
+        notes += found.notes
+        progress("Group maps", done, len(tests))
+    if tables:
+        step.table(Output.CLUSTERS, pd.concat(tables), about={"MapsTested": len(tests)})
+    return notes
+
+
+def _test_maps(plan: Plan, tests: list[GroupTest], maps: dict[str, Step], grid: Grid, step: Step) -> Iterator[GroupMap]:
     """Each contrast's images are read once, for all the effects that are tested on it."""
     by_contrast = defaultdict(list)
     for test in tests:
@@ -96,7 +115,7 @@ def _test(
         if permutation.exhaustive:
             count = permutation.arrangements + 1
             text = f"With {len(data)} participants, all {count} arrangements were used for {test.effect}"
-            notes.append(Note(f"{text}, so no permutation p can be under {1 / count:.3g}."))
+            notes.append(Note(f"{text}, so no permutation p can be under {permutation.smallest_p:.3g}."))
     for stat, image in written.items():
         names = {"glm": test.glm, "contrast": test.contrast, "effect": camel_case(test.effect), "stat": stat}
         step.image(Output.GROUP_MAP, image, about, **names)

@@ -13,10 +13,11 @@ from bidsrl.core.grid import Grid
 from bidsrl.core.records import Note, Run
 from bidsrl.inputs.fmriprep import Scan
 from bidsrl.inputs.images import read_volume
-from bidsrl.models.registry import find_model
+from bidsrl.inputs.model_file import model_from_option
+from bidsrl.models.model import Model
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
-from bidsrl.pipeline.behaviour import provenance
+from bidsrl.pipeline.behaviour import fit_notes
 from bidsrl.pipeline.plan import FirstLevel, Plan
 
 
@@ -29,6 +30,7 @@ class Job:
     runs: list[Run]
     trials: pd.DataFrame  # with the model's signals
     model: str
+    model_option: str | None  # a worker process must load a user's model for itself
     parameters: pd.DataFrame  # everyone's
     provenance: dict[str, Any]
     glms: list[FirstLevel]
@@ -37,8 +39,12 @@ class Job:
     notes: list[Note]
 
     @property
+    def declared(self) -> Model:
+        return model_from_option(self.model_option or self.model)
+
+    @property
     def signals(self) -> tuple[str, ...]:
-        return find_model(self.model).signals
+        return self.declared.signals
 
     def step(self, name: str, *also: object) -> Step:
         """Keyed on what the maps are made from, and on anything else that the step reads."""
@@ -50,9 +56,8 @@ class Job:
         return Step(self.output_dir, f"{self.participant}_{name}", key, **names)
 
 
-def make_jobs(plan: Plan, fit: Fit) -> Iterator[Job]:
-    by_participant, about = fit.signals.groupby("participant_id"), provenance(plan, fit)
-    notes = [*([Note(fit.warning)] if fit.warning else []), *plan.notes]
+def make_jobs(plan: Plan, fit: Fit, about: dict[str, Any]) -> Iterator[Job]:
+    by_participant, notes = fit.signals.groupby("participant_id"), fit_notes(plan, fit) + plan.notes
     for participant in plan.participants:
         trials = by_participant.get_group(participant)
         yield Job(
@@ -63,6 +68,7 @@ def make_jobs(plan: Plan, fit: Fit) -> Iterator[Job]:
             runs=[plan.behaviour.runs[name] for name in trials["run"].unique()],
             trials=trials,
             model=fit.model,
+            model_option=plan.options.model,
             parameters=fit.parameters,
             provenance=about,
             glms=plan.glms,

@@ -9,16 +9,21 @@ from bidsrl.pipeline.plan import Plan
 
 log = logging.getLogger(__name__)
 
+MOST_LABELS = 12
+
 
 def log_plan(plan: Plan) -> None:
     behaviour = plan.behaviour
     trials = behaviour.trials
     outcomes = trials.loc[~trials["missed"], "outcome"]
-    scale = plan.study.model.outcome_scale or outcomes.abs().max()
+    scale = (plan.frozen or plan.study.model).outcome_scale or outcomes.abs().max()
     counts = f"{len(behaviour.participants)} participants, {len(trials)} trials, {trials['missed'].sum()} missed"
     log.info(f"Task {plan.task}: {counts}. Model: {behaviour.model.name}.")
     columns = behaviour.roles.trials | (behaviour.roles.onsets if plan.scans else {})
     log.info("Columns: " + ", ".join(f"{role} = {column}" for role, column in columns.items()) + ".")
+    for role in trials.filter(["condition", "cue", "choice"]):
+        if len(counts := trials[role].value_counts().sort_index()) <= MOST_LABELS:
+            log.info(f"Trials by {role}: {listing(f'{label} ({count})' for label, count in counts.items())}.")
     log.info(f"Outcomes run from {outcomes.min():g} to {outcomes.max():g}, and are divided by {scale:g}.")
     if scans := [scan for own in plan.scans.values() for scan in own]:
         log.info(f"Images: {len(scans)} runs of {len(plan.scans)} participants, in {scans[0].space_entities}.")

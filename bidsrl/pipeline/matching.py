@@ -13,6 +13,7 @@ from bidsrl.inputs.trials import Behaviour
 from bidsrl.regions.masks import resample
 
 MOST_OUTSIDE = 0.1  # a larger share of onsets outside the scan means that the files do not belong together
+LEAST_SPANNED = 0.6
 
 
 def check_scans(scans: dict[str, list[Scan]], behaviour: Behaviour) -> list[Note]:
@@ -37,10 +38,19 @@ def check_scans(scans: dict[str, list[Scan]], behaviour: Behaviour) -> list[Note
                     cause = f"{column} is outside {span} in {outside.sum()} of {len(onsets)} trials."
                     remedy = "Give seconds from the first volume, or list the run under `images` in [exclude]."
                     problems.append(Problem(cause, remedy, scan.run.file, int(trials["row"][outside].iloc[0])))
+                if (early := onsets < trials["onset"].shift().to_numpy()).mean() > 0.5:
+                    cause = (
+                        f"{column} comes before the previous trial's onset in {early.sum()} of {len(onsets)} trials."
+                    )
+                    remedy = "Give seconds from the first volume, not from the start of the trial."
+                    problems.append(Problem(cause, remedy, scan.run.file, int(trials["row"][early].iloc[0])))
                 for rows, why in ((outside, f"is outside {span}"), (unknown & ~trials["missed"], "is n/a")):
                     if rows.any():
-                        scope = f"the design of {scan.run.name}, rows {listing(trials['row'][rows])}"
+                        scope = f"the design of {scan.run.name}, rows {listing(trials['row'][rows], len(rows))}"
                         notes.append(Note(f"Their {column} {why}.", participant, scope))
+            if (last := trials[list(behaviour.roles.onsets)].max(axis=None)) < LEAST_SPANNED * scan.timing.seconds:
+                topic = "The events end long before the scan does; check that they are in seconds"
+                notes.append(Note(f"{topic}: the last is at {last:g} of {span}.", participant, topic=topic))
     problems.raise_any()
     return notes
 

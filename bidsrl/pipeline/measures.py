@@ -1,5 +1,7 @@
 """Step: the table of measures, a row per participant."""
 
+import logging
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -7,28 +9,50 @@ import pandas as pd
 
 from bidsrl.core.fit import Fit
 from bidsrl.core.names import snake_case
-from bidsrl.core.problems import Problems
+from bidsrl.core.problems import Problems, listing
 from bidsrl.core.records import Note
-from bidsrl.inputs.freesurfer import read_volumes
-from bidsrl.inputs.phenotype import Source, phenotype_files, read_phenotype
+from bidsrl.fitting.descriptives import fit_over_chance, reversal_indices
+from bidsrl.inputs.freesurfer import ESSENTIAL, read_volumes
+from bidsrl.inputs.phenotype import Source, join, phenotype_files, read_phenotype, set_apart
 from bidsrl.models.lanes import LEARNER
-from bidsrl.pipeline.plan import Plan
-from bidsrl.regression.formula import parse
+from bidsrl.pipeline.plan import EVERYTHING, Plan
+from bidsrl.regression.formula import parse, variable_named
+
+log = logging.getLogger(__name__)
+
+MODEL_FIT = "model_fit"
+REVERSAL = {
+    "discrimination_acquisition": "In acquisition, the mean response to the reinforced cue less the other's.",
+    "discrimination_reversal": "The same difference, in reversal.",
+    "reversal_index": "discrimination_acquisition less discrimination_reversal.",
+}
+
+
+@dataclass(frozen=True)
+class Known:
+    """The measures that do not depend on the fit."""
+
+    sources: list[Source]
+    table: pd.DataFrame  # also of those who were left out
+    notes: list[Note]
 
 
 def used_columns(plan: Plan) -> list[str]:
     in_formulas = [column for formula in plan.study.regressions.values() for column in parse(formula).columns]
-    return list(dict.fromkeys([*plan.study.group.effects, *plan.study.group.covariates, *in_formulas]))
+    in_group = [variable_named(name).column for name in (*plan.study.group.effects, *plan.study.group.covariates)]
+    return list(dict.fromkeys([*in_group, *in_formulas]))
 
 
-def input_sources(plan: Plan) -> tuple[list[Source], list[Source], list[Note]]:
-    """The measures that the user supplies, and those that come from FreeSurfer and fMRIPrep."""
-    files = phenotype_files(plan.options.bids_dir)
-    files += [plan.study_file.parent / name for name in plan.study.measures.tables if plan.study_file]
+def read_known(plan: Plan) -> Known:
+    root, used = plan.options.bids_dir, used_columns(plan)
+    files = phenotype_files(root) + [
+        plan.study_file.parent / name for name in plan.study.measures.tables if plan.study_file
+    ]
     problems, supplied, computed, notes = Problems(), [], [], list[Note]()
+    everyone = plan.behaviour.sessions(root)
     for file in files:
         with problems.collect():
-            supplied.append(read_phenotype(file, plan.behaviour.participants, used_columns(plan)))
+            supplied.append(read_phenotype(file, everyone, used))
     if folder := _freesurfer_folder(plan):
         with problems.collect():
             volumes, notes = read_volumes(folder, plan.participants)
@@ -43,7 +67,22 @@ def input_sources(plan: Plan) -> tuple[list[Source], list[Source], list[Note]]:
         }
         description = {"head_motion": "The mean framewise displacement over all volumes, in mm."}
         computed.append(Source(plan.derivatives, pd.DataFrame({"head_motion": motion}), description))
-    return supplied, computed, notes
+    if plan.behaviour.model.pavlovian and "stage" in plan.behaviour.trials:
+        computed.append(Source(root, reversal_indices(plan.behaviour.trials), REVERSAL))
+
+    strangers = {name: source.origin.name for source in reversed(supplied) for name in source.strangers}
+    topic = "A table has a row, and the dataset no folder,"
+    notes += [
+        Note(f"{file} has a row, and the dataset no folder.", name, EVERYTHING, topic)
+        for name, file in sorted(strangers.items())
+    ]
+    meant = [*used, *ESSENTIAL, "head_motion", *(name for source in computed for name in source.table)]
+    sources = [*set_apart(supplied, meant), *computed]
+    table = join(sources, list(everyone))[0]
+    for name in table.filter(used).select_dtypes(exclude="number"):
+        counts = table[name].value_counts().sort_index()
+        log.info(f"{name} is taken as categories: {listing(f'{level} ({count})' for level, count in counts.items())}.")
+    return Known(sources, table, notes)
 
 
 def _freesurfer_folder(plan: Plan) -> Path | None:
@@ -52,24 +91,29 @@ def _freesurfer_folder(plan: Plan) -> Path | None:
     return plan.options.fs_subjects_dir or next((place for place in places if place.is_dir()), None)
 
 
-def _parameter_names(table: pd.DataFrame) -> list[str]:
+def column_names(parameters: pd.DataFrame) -> list[str]:
     """Each row's column in the measures. The session is named only if someone has several."""
-    repeated = "session" in table and (table.groupby("participant_id")["session"].nunique() > 1).any()
-    blank = pd.Series("", table.index)
-    sessions = "ses_" + table["session"] if repeated else blank
-    return list(map(snake_case, table["parameter"], table.get("condition", blank).fillna(""), sessions))
+    repeated = "session" in parameters and (parameters.groupby("participant_id")["session"].nunique() > 1).any()
+    blank = pd.Series("", parameters.index)
+    sessions = "ses_" + parameters["session"] if repeated else blank
+    conditions = parameters.get("condition", blank).astype(str).fillna("")
+    return list(map(snake_case, parameters["parameter"], conditions, sessions))
 
 
-def parameter_names(plan: Plan) -> list[str]:
+def fitted_names(plan: Plan) -> list[str]:
     """The columns that the fit will give."""
     model, trials, settings = plan.behaviour.model, plan.behaviour.trials, plan.study.model
-    free = [name for name in model.parameters if name not in model.fixed_values(settings.fixed, settings.free)]
+    fixed = settings.fixed | ({"inverse_temperature": 1.0} if settings.two_stage else {})
+    free = plan.frozen.free if plan.frozen else model.split(fixed, settings.free)[1]
     learners = trials[~trials["missed"]].filter(LEARNER).drop_duplicates()
-    return _parameter_names(learners.merge(pd.Series(free, name="parameter"), how="cross"))
+    return [*column_names(learners.merge(pd.Series(free, name="parameter"), how="cross")), MODEL_FIT]
 
 
-def parameter_columns(plan: Plan, fit: Fit) -> Source:
-    names = _parameter_names(fit.parameters)
+def fitted_columns(plan: Plan, fit: Fit) -> Source:
+    names = column_names(fit.parameters)
     wide = fit.parameters.assign(name=names).pivot(index="participant_id", columns="name", values="estimate")
-    description = f"The participant's posterior mean in the {fit.model} model, fitted blind to symptoms."
-    return Source(plan.options.output_dir, wide[list(dict.fromkeys(names))], dict.fromkeys(names, description))
+    descriptions = dict.fromkeys(names, f"The participant's estimate in the {fit.model} model ({fit.method}).")
+    totals = fit_over_chance(fit.signals).groupby("participant_id").sum()
+    table = wide[list(descriptions)].assign(**{MODEL_FIT: totals["gain"] / totals["n"]})
+    descriptions[MODEL_FIT] = "The model's log-likelihood per trial, less that of chance."
+    return Source(plan.options.output_dir, table, descriptions)

@@ -16,7 +16,7 @@ from bidsrl.core.records import Note
 from bidsrl.outputs.dataset import create_folder
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
-from bidsrl.pipeline.behaviour import fit_once, write_estimates
+from bidsrl.pipeline.behaviour import fit_notes, main_request, provenance, write_estimates
 from bidsrl.pipeline.job import Job, make_jobs
 from bidsrl.pipeline.log import log_notes, log_plan
 from bidsrl.pipeline.maps import write_maps
@@ -38,15 +38,15 @@ def run_participants(options: Options, progress: Progress = silent) -> list[Path
     create_folder(options.output_dir, plan.task)
     if options.work_dir:
         options.work_dir.mkdir(parents=True, exist_ok=True)
-    fit = fit_once(plan, progress)
-    write_estimates(plan, fit)
-    if fit.warning:
-        log.warning(fit.warning)
+    fit = main_request(plan).fit_once(progress)
+    about = provenance(plan, fit)
+    write_estimates(plan, fit, about)
+    log_notes(note for note in fit_notes(plan, fit) if note.participant in (None, *plan.participants))
     for note in plan.notes:
         if note.excluded_from == EVERYTHING:
             for name in ("maps", "summary"):
                 Step(options.output_dir, f"{note.participant}_{name}", key="").discard()
-    jobs = [job for job in make_jobs(plan, fit) if not all(step.done for step in _steps(job))]
+    jobs = [job for job in make_jobs(plan, fit, about) if not all(step.done for step in _steps(job))]
     if finished := len(plan.participants) - len(jobs):
         log.info("%d of %d participants are already up to date.", finished, len(plan.participants))
     # A damaged image stops only its own participant.

@@ -1,5 +1,6 @@
 """Step: the study file's regressions over the table of measures."""
 
+import numpy as np
 import pandas as pd
 
 from bidsrl.core.problems import Problems, listing
@@ -10,13 +11,17 @@ from bidsrl.regression.formula import parse
 from bidsrl.regression.linear import Regression, regress
 
 
-def run_regressions(plan: Plan, measures: pd.DataFrame) -> tuple[dict[str, Regression], list[Note]]:
+def run_regressions(plan: Plan, measures: pd.DataFrame, fitted: set[str]) -> tuple[dict[str, Regression], list[Note]]:
+    """`fitted` are the columns that hold the model's parameters."""
     problems, results, notes = Problems(), {}, []
     for name, formula in plan.study.regressions.items():
         with problems.collect(plan.study_file, f"Regression {name}: "):
             results[name] = regress(formula, measures)
             notes += incomplete_rows(measures[parse(formula).columns], f"the regression {name}")
             terms = results[name].coefficients
+            if plan.study.model.groups and fitted.intersection(parse(formula).columns):
+                terms[["p", "low", "high"]] = np.nan
+                notes.append(Note(f"Regression {name} has no p-values: its parameters were fitted group by group."))
             if len(high := terms.loc[terms["vif"] > HIGH_VIF, "term"]):
                 notes.append(Note(f"Regression {name}: VIF is above {HIGH_VIF} for {listing(high)}."))
     problems.raise_any()

@@ -7,6 +7,7 @@ import pandas as pd
 from bidsrl.core.records import Note, Run
 from bidsrl.design.matrix import Design, build_design
 from bidsrl.design.modulators import standardise
+from bidsrl.outputs.glossary import SIGNALS
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
 from bidsrl.pipeline.job import Job
@@ -48,13 +49,19 @@ def build_regressors(job: Job) -> Regressors:
 def write_regressors(job: Job, regressors: Regressors, step: Step) -> list[Note]:
     scales = regressors.scales.astype(object).where(regressors.scales.notna(), None).to_dict("records")
     about = {"RunOrder": [run.name for run in job.runs], "RawSignals": scales}
+    own = {
+        name + z: f"A signal of {job.model}{what}."
+        for name in job.signals
+        if name not in SIGNALS
+        for z, what in (("", ""), ("_z", ", z-scored"))
+    }
     first = ["onset", "duration", "row"]
     for run in job.runs:
         rows = regressors.trials[regressors.trials["run"] == run.name]
         rest = rows.drop(columns=[*first, "participant_id", "session", "run", "missed"], errors="ignore")
         if not job.scans:
             rest = rest.drop(columns=[name for name in rest.filter(regex="^onset_") if rest[name].isna().all()])
-        step.table(Output.MODULATORS, rows[first].join(rest), about=about, run=run)
+        step.table(Output.MODULATORS, rows[first].join(rest), own, about, run=run)
     notes = []
     for glm, designs in regressors.designs.items():
         for run, design in designs.items():

@@ -23,7 +23,7 @@ def write_summary(job: Job, regressors: Regressors, maps: Step, step: Step) -> l
     )
     notes = coverage_notes(job.participant, values)
     page = ParticipantPage(job.participant, job.task, [*job.notes, *maps.notes, *notes])
-    page.add_behaviour(regressors.trials, job.model, job.parameters)
+    page.add_behaviour(regressors.trials, job.declared, job.parameters)
     if job.scans:
         page.add_motion({scan.run.name: scan.confounds.displacement for scan in job.scans})
     for glm in job.glms if job.scans else ():

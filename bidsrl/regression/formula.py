@@ -51,6 +51,12 @@ def parse(text: str) -> Formula:
     return _Parser(text).formula()
 
 
+def variable_named(name: str) -> Variable:
+    """A column, or a transform of one such as `factor(site)`."""
+    call = re.fullmatch(r"(\w+)\((.+)\)", name)
+    return Variable(call[2].strip(" `"), call[1]) if call and call[1] in TRANSFORMS else Variable(name)
+
+
 class _Parser:
     """Recursive descent: `:` binds tighter than `*`, and that tighter than `+` and `-`."""
 

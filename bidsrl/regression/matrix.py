@@ -21,27 +21,32 @@ class Matrix:
 
 def check_columns(names: list[str], known: list[str]) -> None:
     unknown = [name for name in names if name not in known]
-    Problems(Problem(f"There is no column {name!r}.", suggest(name, known)) for name in unknown).raise_any()
+    Problems(
+        Problem(f"There is no column {name!r}.", suggest(str(name), map(str, known))) for name in unknown
+    ).raise_any()
 
 
 def complete_values(variables: list[Variable], table: pd.DataFrame) -> dict[Variable, pd.Series]:
     """Each variable over the rows where all are present: floats, or a categorical."""
     names = list(dict.fromkeys(variable.column for variable in variables))
     check_columns(names, list(map(str, table)))
-    rows = table[names].dropna()
-    if rows.empty:
+    complete = table[names].notna().all(axis=1).to_numpy()
+    if not complete.any():
         empty = [name for name in names if table[name].isna().all()] or names
         raise refusal(f"No row has a value for all of {listing(empty)}.", "Supply them, or leave them out.")
-    return {variable: _values(variable, rows[variable.column]) for variable in variables}
+    return {variable: _values(variable, table[variable.column], complete) for variable in variables}
 
 
-def _values(variable: Variable, column: pd.Series) -> pd.Series:
+def _values(variable: Variable, column: pd.Series, complete: np.ndarray) -> pd.Series:
+    """As in R, a transform sees all of its column's values, and not only the complete rows'."""
+    column, complete = column.dropna().infer_objects(), complete[column.notna().to_numpy()]
     if pd.api.types.is_bool_dtype(column):
         column = column.map({False: "FALSE", True: "TRUE"})
     if pd.api.types.is_numeric_dtype(column):
         column = column.astype(float)
         with np.errstate(all="ignore"):
             column = TRANSFORMS[variable.transform](column) if variable.transform else column
+        column = column[complete]
         if len(bad := column.index[~np.isfinite(column.astype(float))]):
             raise refusal(f"{variable} is not a finite number for {listing(bad)}.", "Check those values.")
         if variable.transform != "factor":
@@ -49,6 +54,8 @@ def _values(variable: Variable, column: pd.Series) -> pd.Series:
         column = column.cat.rename_categories(lambda level: f"{level:.15g}")
     elif variable.transform not in (None, "factor"):
         raise refusal(f"{variable} needs numbers, but {variable.column!r} holds text.", "Check the column.")
+    else:
+        column = column[complete]
     if not isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(str)
         column = column.astype(pd.CategoricalDtype(sorted(set(column), key=lambda level: level.casefold())))

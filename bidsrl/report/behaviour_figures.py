@@ -58,36 +58,3 @@ def parameter_strips(parameters: pd.DataFrame, participant: str | None = None) -
         axis.set(title=spoken(str(name)), xlim=(-0.6, len(conditions) - 0.4))
         axis.locator_params(axis="y", nbins=4)
     return figure
-
-
-@styled
-def learning_curves(signals: pd.DataFrame, model: Model) -> Figure:
-    """The group's mean behaviour against the model, trial by trial."""
-    played = signals[~signals["missed"]]
-    episode = [name for name in ("participant_id", "session", "condition", "block") if name in played]
-    by_cue = model.pavlovian and played["cue"].nunique() <= MOST_CUES
-    played = played.assign(trial=played.groupby([*episode, "cue"] if by_cue else episode).cumcount() + 1)
-    split = "cue" if by_cue else "condition"
-    groups = list(played.groupby(split)) if split in played else [(None, played)]
-    figure, axes = panels(len(groups), min(len(groups), 2), 2.0)
-    for axis, (name, rows) in zip(axes, groups, strict=True):
-        rows = rows.dropna(subset="log_likelihood")
-        # The last trials of the longest blocks would show only a few people.
-        counts = rows.groupby("trial")["trial"].transform("size")
-        by_trial = rows[counts >= counts.max() / 4].groupby("trial")
-        if model.pavlovian:
-            mean, error = by_trial["response"].mean(), by_trial["response"].sem()
-            axis.errorbar(mean.index, mean, error, fmt="o", color="black", markersize=3, label="observed")
-            axis.plot(by_trial["predicted_response"].mean(), label="model")
-            axis.legend()
-        else:
-            mean, error = by_trial["choice_probability"].mean(), by_trial["choice_probability"].sem()
-            axis.fill_between(mean.index, mean - error, mean + error, alpha=0.25, linewidth=0)
-            axis.plot(mean)
-        axis.set(
-            title=f"{split} {name}" if name else "",
-            xlabel="presentation of the cue" if by_cue else "trial since learning began",
-            ylabel="response" if model.pavlovian else "P(choice made)",
-        )
-        axis.locator_params(axis="x", integer=True, steps=[1, 2, 5, 10])
-    return figure

@@ -6,46 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.fit import Fit
 from bidsrl.core.grid import Grid
 from bidsrl.core.records import Note, summarise
-from bidsrl.models.registry import find_model
 from bidsrl.regression.formula import parse
 from bidsrl.regression.linear import Regression
-from bidsrl.report.behaviour_figures import learning_curves, parameter_strips
 from bidsrl.report.brain_figures import glass_brain
 from bidsrl.report.design_figures import partial_regressions
-from bidsrl.report.page import Page, Section
+from bidsrl.report.model import ModelPage
+from bidsrl.report.page import Section
 from bidsrl.study import Group
 
 
-class GroupPage(Page):
+class GroupPage(ModelPage):
     def __init__(self, task: str, settings: Group) -> None:
         super().__init__()
         self.task, self.settings = task, settings
         self.tested: list[dict[str, object]] = []
-
-    def add_behaviour(self, fit: Fit) -> None:
-        model, section, checks = find_model(fit.model), self["Behaviour"], fit.convergence
-        fixed = ", ".join(f"{name} = {value:g}" for name, value in fit.fixed.items())
-        section.text(
-            f"Model {fit.model}: {model.summary} It was fitted hierarchically to everyone, blind to symptoms, "
-            f"with outcomes divided by {fit.outcome_scale:g}. Fixed: {fixed or 'nothing'}."
-        )
-        section.text(
-            f"The fit {'converged' if fit.converged else 'did not converge'}: R-hat at most {checks.r_hat:.3f}, "
-            f"bulk effective sample size at least {checks.ess_bulk:.0f}, and {checks.divergences} divergences "
-            f"in {checks.draws} draws."
-        )
-        shown = "response and the model's prediction" if model.pavlovian else "probability of the choice that was made"
-        section.figure(learning_curves(fit.signals, model), f"The mean {shown}, ± 1 standard error over trials.")
-        section.figure(parameter_strips(fit.parameters), "Each participant's posterior mean.")
-        population = fit.population.dropna(axis=1, how="all").assign(r_hat=fit.population["r_hat"].map("{:.3f}".format))
-        section.table(
-            population,
-            "The population's mean and spread, with 95% intervals, on the link's scale: logit for parameters "
-            "from 0 to 1, log for positive ones, and SDs of the response for those in its units.",
-        )
 
     def add_map(
         self,
@@ -77,16 +53,23 @@ class GroupPage(Page):
         caption = "Each eigenvariate is taken across participants, over the voxels that have signal in everyone."
         self["Regions"].table(quality.drop(columns=["region", "glm", "contrast"]), caption)
 
-    def add_regressions(self, formulas: Mapping[str, str], results: Mapping[str, Regression], fit: Fit) -> None:
+    def add_regressions(
+        self, formulas: Mapping[str, str], results: Mapping[str, Regression], recovery: pd.DataFrame
+    ) -> None:
+        """`recovery` has a row for each column of the measures that holds a parameter."""
         section = self["Regressions"]
         for name, result in results.items():
             section.heading(name)
             section.text(f"{formulas[name]}, in {len(result.outcome)} participants.")
-            parameters = tuple(fit.parameters["parameter"].unique())
-            if any(column.startswith(parameters) for column in parse(formulas[name]).columns):
+            if len(used := recovery[recovery.index.isin(parse(formulas[name]).columns)]):
+                found = (
+                    f"{row.Index} is {row.recovery} (rank correlation {row.correlation:.2f})"
+                    for row in used.itertuples()
+                )
                 section.text(
-                    "This is descriptive: hierarchical estimates are shrunk toward the group, which can make "
-                    "a difference in one parameter show in another."
+                    f"From these trials, the recovery of {', and of '.join(found)}. This regression is descriptive: "
+                    "estimates trade off, and a hierarchy shrinks them, so a difference in one parameter can show in "
+                    "another. To test a symptom's effect on a parameter, list it under `effects`."
                 )
             table = result.coefficients[
                 ["term", "estimate", "low", "high", "standardized", "statistic", "df", "p", "vif"]

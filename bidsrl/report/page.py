@@ -45,6 +45,8 @@ class Section(list[dict[str, Any]]):
 def _cell(value: object) -> str:
     if pd.isna(value):
         return "n/a"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, float):
         return (f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}").replace("-", "−")
     return str(value)

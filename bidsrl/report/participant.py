@@ -6,7 +6,7 @@ import pandas as pd
 from bidsrl.core.grid import Grid
 from bidsrl.core.records import Note, Run
 from bidsrl.design.matrix import Design
-from bidsrl.models.registry import find_model
+from bidsrl.models.model import Model
 from bidsrl.report.behaviour_figures import parameter_strips, trial_by_trial
 from bidsrl.report.brain_figures import slice_rows
 from bidsrl.report.design_figures import motion, task_regressors
@@ -20,22 +20,22 @@ class ParticipantPage(Page):
         super().__init__()
         self.participant, self.task, self.notes = participant, task, notes
 
-    def add_behaviour(self, trials: pd.DataFrame, model: str, parameters: pd.DataFrame) -> None:
-        declared, section = find_model(model), self["Behaviour"]
+    def add_behaviour(self, trials: pd.DataFrame, model: Model, parameters: pd.DataFrame) -> None:
+        section = self["Behaviour"]
         counts = f"{len(trials)} trials, {trials['missed'].sum()} of them missed"
         section.text(f"{counts}, from these runs in order: {', '.join(trials['run'].unique())}.")
-        section.text(f"Model {model}: {declared.summary}")
+        section.text(f"Model {model.name}: {model.summary}")
         first = (
             "Responses (dots) against the model's prediction (lines)"
-            if declared.pavlovian
+            if model.pavlovian
             else "The probability that the model gave to each choice that was made"
         )
         caption = f"{first}, and the model's signals before each trial's update, in scaled outcome units."
-        section.figure(trial_by_trial(trials, declared), caption)
-        caption = "This participant's estimates (orange, ± 1 posterior SD) among everyone's (grey)."
+        section.figure(trial_by_trial(trials, model), caption)
+        caption = "This participant's estimates (orange, ± 1 SD) among everyone's (grey)."
         section.figure(parameter_strips(parameters, self.participant), caption)
         own = parameters[parameters["participant_id"] == self.participant].drop(columns=["participant_id", "model"])
-        section.table(own.dropna(axis=1, how="all"), "Posterior means and SDs.")
+        section.table(own.dropna(axis=1, how="all"), "Estimates and their SDs.")
 
     def add_motion(self, displacements: dict[str, np.ndarray]) -> None:
         caption = "Framewise displacement. Vertical lines separate the runs."

@@ -64,15 +64,25 @@ class Simulation:
         study_file = find_study(source, study_file)
         study = read_study(study_file)
         with blaming(study_file or source):
+            if study.skin_conductance:
+                raise refusal("Physiological recordings are not copied.", "Use a dataset whose responses are scored.")
             task, behaviour = _read(source, study, self.participants)
             settings, model = study.model, behaviour.model
             choose_modulators(None, behaviour.roles.events, model)
-            options = settings.method, settings.fixed, settings.outcome_scale, self.seed
-            fitted = fit(behaviour.trials, model.name, *options, free=settings.free, progress=progress)
+            fitted = fit(
+                behaviour.trials,
+                model,
+                "map",
+                settings.fixed,
+                settings.outcome_scale,
+                seed=self.seed,
+                free=settings.free,
+            )
         for run in behaviour.runs.values():
             write_bytes(self.root / run.folder / run.file.name, run.file.read_bytes())
         # What refers to the source's own files and people is left behind.
-        kept = study.model_dump(by_alias=True, exclude_unset=True, include={"columns", "trials", "events", "model"})
+        kept = study.model_dump(by_alias=True, exclude_unset=True, include={"columns", "trials", "events"})
+        kept["model"] = settings.model_dump(exclude_unset=True, exclude={"frozen", "groups"})
         study, random = Study.model_validate(kept | {"task": task}), np.random.default_rng(self.seed)
         coding = Coding(behaviour.conditions[0], striatum="prediction_error", amygdala="prediction_error", sign=1)
         cohort = draw_cohort(behaviour.participants, coding.sign, random)
@@ -143,7 +153,7 @@ class Simulation:
 
 def _read(root: Path, study: Study, most: int | None = None) -> tuple[str, Behaviour]:
     task, found, _ = find_runs(root, study.task)
-    runs, _ = without_excluded(found, study.exclude)
+    runs, _ = without_excluded(found, study.exclude.model_copy(update={"images": []}), None)
     first = list(dict.fromkeys(run.participant for run in runs))[:most]
     runs = [run for run in runs if run.participant in first]
     if not any(run.scanned for run in runs):

@@ -1,0 +1,158 @@
+"""Compare models of the same trials."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import permutations
+
+import jax
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from scipy import special
+
+from bidsrl.core.fit import Fit
+from bidsrl.fitting.fit import values_of
+from bidsrl.fitting.selection import select_models
+from bidsrl.models.engine import log_likelihood, play
+from bidsrl.models.evaluate import per_lane
+from bidsrl.models.lanes import Steps, arrange
+from bidsrl.models.model import Array, Model, Values
+
+ALL = "all"
+VALUES_AT_ONCE = 2 * 10**7
+UNRELIABLE_PARETO_K = 0.7
+
+
+@dataclass(frozen=True)
+class Candidate:
+    model: Model
+    mle: Fit
+    hierarchical: Fit | None = None
+
+    @property
+    def converged(self) -> bool:
+        return all(fit.converged for fit in (self.mle, self.hierarchical) if fit)
+
+
+def participant_criteria(fit: Fit, condition: str | None = None) -> pd.DataFrame:
+    """Of a maximum-likelihood fit. AICc is missing for someone with too few trials for the parameters."""
+    signals, parameters = fit.signals, fit.parameters
+    if condition is not None:
+        signals, parameters = (table[table["condition"] == condition] for table in (signals, parameters))
+    distinct = parameters.assign(condition=parameters["condition"].mask(parameters["parameter"].isin(fit.shared)))
+    k = distinct.drop(columns=["estimate", "sd"]).drop_duplicates().groupby("participant_id").size()
+    by_participant = signals.groupby("participant_id")["log_likelihood"]
+    n, total = by_participant.count()[k.index], by_participant.sum()[k.index]
+    aicc = -2 * total + 2 * k * n / (n - k - 1).where(n > k + 1)
+    bic = -2 * total + k * np.log(n.clip(lower=1))
+    return pd.DataFrame({"parameters": k, "log_likelihood": total, "aicc": aicc, "bic": bic})
+
+
+def compare(candidates: Mapping[str, Candidate]) -> pd.DataFrame:
+    """A row per model and condition, summed over the participants for whom every model has an AICc."""
+    pointwise = {name: _pointwise(one.model, one.hierarchical) for name, one in candidates.items() if one.hierarchical}
+    tables = []
+    for label, condition, criteria in _by_condition(candidates):
+        selected = select_models(pd.DataFrame({name: -own["aicc"] / 2 for name, own in criteria.items()}))
+        for name, own in criteria.items():
+            row = {"model": name, "condition": label, "n": len(own), **own.sum()}
+            if name in pointwise:
+                trials = pointwise[name][pointwise[name]["participant_id"].isin(own.index)]
+                trials = trials if condition is None else trials[trials["condition"] == condition]
+                row |= {
+                    "dic": 2 * trials["log_likelihood"].sum() - 4 * trials["mean_log_likelihood"].sum(),
+                    "elpd_loo": trials["elpd_loo"].sum(),
+                    "elpd_loo_se": trials["elpd_loo"].std() * np.sqrt(len(trials)),
+                    "unreliable_trials": (trials["pareto_k"] > UNRELIABLE_PARETO_K).sum(),
+                }
+            tables.append(row | dict(selected.loc[name]) | {"converged": candidates[name].converged})
+    order = ["model", "condition", "log_likelihood", "aicc", "bic", "dic", "elpd_loo", "protected_exceedance"]
+    more = ["frequency", "elpd_loo_se", "unreliable_trials", "parameters", "n", "converged"]
+    return pd.DataFrame(tables).reindex(columns=order + more)
+
+
+def likelihood_ratios(candidates: Mapping[str, Candidate]) -> pd.DataFrame:
+    """Each model against each that is a special case of it."""
+    rows = []
+    for label, _, criteria in _by_condition(candidates):
+        for reduced, full in permutations(criteria, 2):
+            gain = (criteria[full] - criteria[reduced]).sum()
+            if gain["parameters"] > 0 and _is_nested(candidates[reduced], candidates[full]):
+                chi2, df = 2 * gain["log_likelihood"], int(gain["parameters"])
+                rows.append((reduced, full, label, chi2, df, special.chdtrc(df, max(chi2, 0))))
+    return pd.DataFrame(rows, columns=["reduced", "full", "condition", "chi2", "df", "p"])
+
+
+def _by_condition(candidates: Mapping[str, Candidate]) -> list[tuple[str | None, str | None, dict[str, pd.DataFrame]]]:
+    """Each condition and then all together. A model that shares parameters has no criteria for one alone."""
+    conditions = sorted(next(iter(candidates.values())).mle.parameters["condition"].dropna().unique())
+    parts = [(condition, condition) for condition in conditions] + [(ALL if conditions else None, None)]
+    found = []
+    for label, condition in parts[:1] if len(conditions) == 1 else parts:
+        criteria = {
+            name: participant_criteria(one.mle, condition)
+            for name, one in candidates.items()
+            if condition is None or not one.mle.shared or len(conditions) == 1
+        }
+        if criteria and len(usable := pd.DataFrame({name: own["aicc"] for name, own in criteria.items()}).dropna()):
+            found.append((label, condition, {name: own.loc[usable.index] for name, own in criteria.items()}))
+    return found
+
+
+def _is_nested(reduced: Candidate, full: Candidate) -> bool:
+    small, large = reduced.mle, full.mle
+    rule, wider_rule = (fit.model.partition("+")[0] for fit in (small, large))
+    # What only the reduced model frees, or what the full one holds away from its default, breaks the nesting.
+    stays_free = all(name in large.free or name not in full.model.parameters for name in small.free)
+    held_alike = all(
+        small.fixed.get(name, full.model.parameters[name].default) == value for name, value in large.fixed.items()
+    )
+    no_extras = all(
+        name in large.free or name in large.fixed for name in small.fixed if reduced.model.parameters[name].optional
+    )
+    shares_less = all(name in small.shared or name not in small.free for name in large.shared)
+    return rule in (wider_rule, *full.model.nests) and stays_free and held_alike and no_extras and shares_less
+
+
+def _pointwise(model: Model, fit: Fit) -> pd.DataFrame:
+    """The scored trials, with their mean log-likelihood over the posterior and their PSIS-LOO."""
+    lanes = arrange(fit.signals, model, fit.scaling)
+    held = per_lane(
+        lanes,
+        {
+            name: value
+            for name, value in values_of(lanes, fit.fixed, fit.free, fit.draws[0]).items()
+            if name in fit.fixed
+        },
+    )
+    draws = fit.draws.reshape(len(fit.draws), -1, len(fit.free))
+    length, count = lanes.steps.scored.shape
+    width = min(count, max(1, VALUES_AT_ONCE // (length * len(draws))))
+    results = np.full((length, 3, count), np.nan)
+    for start in range(0, count, width):
+        some = np.arange(width) + min(start, count - width)  # equal widths, so that it is compiled once
+        steps, fixed = jax.tree.map(lambda array, some=some: array[..., some], (lanes.steps, held))
+        drawn = dict(zip(fit.free, np.moveaxis(draws[:, lanes.learner_of_lane[some]], -1, 0), strict=True))
+        by_draw = np.asarray(_log_likelihoods(model, drawn, fixed, steps))[:, steps.scored].T.astype(float)
+        step, lane = np.nonzero(steps.scored)
+        results[step, :, some[lane]] = np.column_stack([by_draw.mean(axis=1), *_leave_one_out(by_draw)])
+    columns = dict(zip(["mean_log_likelihood", "elpd_loo", "pareto_k"], lanes.rows(results).T, strict=True))
+    return fit.signals[lanes.played].assign(**columns).dropna(subset="log_likelihood")
+
+
+def _leave_one_out(by_draw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From (trial, draw). Weights that hardly vary, as on a block's first trial, have no tail to smooth."""
+    weights, pareto_k = special.log_softmax(-by_draw, axis=1), np.zeros(len(by_draw))
+    if (varied := np.ptp(by_draw, axis=1) > 0.01).any():
+        weights[varied], pareto_k[varied] = array_stats.psislw(by_draw[varied])
+    return special.logsumexp(weights + by_draw, axis=1), pareto_k
+
+
+@partial(jax.jit, static_argnums=0)
+def _log_likelihoods(model: Model, drawn: Values, fixed: Values, steps: Steps) -> Array:
+    def of_draw(free: Values) -> Array:
+        p = {**fixed, **free}
+        return log_likelihood(model, p, steps, play(model, p, steps)[0])
+
+    return jax.lax.map(of_draw, drawn)

@@ -1,0 +1,93 @@
+"""Checks over everyone's trials together: labels that would silently change the task, and doubtful behaviour."""
+
+import pandas as pd
+
+from bidsrl.core.problems import Problem, Problems, listing
+from bidsrl.core.records import Note, Run
+from bidsrl.fitting.descriptives import switching_rates
+from bidsrl.inputs.table import fold, usual_spellings
+from bidsrl.models.lanes import conditions_of
+from bidsrl.models.model import GO_NOGO, Model
+from bidsrl.models.options import actions, option_columns
+
+WORDS_FOR_A_MISS = {"none", "miss", "missed", "missing", "no_response", "noresponse", "omission", "timeout", "too_slow"}
+STAGES = ("acquisition", "reversal")
+RARE = 0.1  # of an equal share
+FEW_SWITCHES, MANY_MISSED = 0.1, 0.2
+RECODE = "[columns] in the study file can recode it."
+
+
+def unify_spellings(trials: pd.DataFrame) -> pd.DataFrame:
+    """`Loss` is `loss`. Stimuli are left alone, because `a` and `A` may be two."""
+    roles = [role for role in ("block", "condition", "stage") if role in trials]
+    return trials.assign(**{role: trials[role].map(usual_spellings(trials[role].dropna())) for role in roles})
+
+
+def check_labels(trials: pd.DataFrame, model: Model, runs: dict[str, Run]) -> None:
+    problems, played = Problems(), trials[~trials["missed"]]
+
+    def refuse(values: pd.Series, cause: str, remedy: str) -> None:
+        """The first row with each of the first few of these values."""
+        for place, value in values.drop_duplicates()[:3].items():
+            row = trials.loc[place]
+            problems.append(Problem(cause.format(value), remedy, runs[row["run"]].file, int(row["row"])))
+
+    for columns in (["cue"], [] if model.needs == GO_NOGO else ["choice", *option_columns(played)]):
+        if (labels := played.filter(columns)).empty:
+            continue
+        labels = labels.stack().dropna().droplevel(1)
+        spellings = pd.DataFrame(
+            {"person": played["participant_id"][labels.index].to_numpy(), "label": labels}
+        ).drop_duplicates()
+        other = spellings.assign(label=spellings["label"].str.casefold()).duplicated()
+        remedy = f"Spell it one way. If they are two stimuli, {RECODE}"
+        refuse(spellings["label"][other], "{!r} is also spelled in another letter case.", remedy)
+    if model.needs == GO_NOGO:
+        refuse(played["choice"][actions(played["choice"]).isna()], "The choice is {!r}.", f"Use go and nogo; {RECODE}")
+    elif model.pavlovian:
+        odd = played["outcome"].notna() & ~played["outcome"].isin([0, played["outcome"].max()]) | (
+            played["outcome"] < 0
+        )
+        refuse(played["outcome"][odd], "The outcome is {:g}.", f"Use 1 if reinforced and else 0; {RECODE}")
+    elif not option_columns(played):
+        wordy = [label for label in played["choice"].unique() if fold(label) in WORDS_FOR_A_MISS]
+        cause = "The choice {!r} would count as an option."
+        refuse(played["choice"][played["choice"].isin(wordy)], cause, f"Write n/a for a missed trial; {RECODE}")
+    if "stage" in played:
+        unknown = ~played["stage"].str.casefold().isin(STAGES)
+        refuse(played["stage"][unknown], "The stage is {!r}.", f"Use {' and '.join(STAGES)}; {RECODE}")
+    problems.raise_any()
+
+
+def doubts(trials: pd.DataFrame) -> list[Note]:
+    played, notes = trials[~trials["missed"]], []
+    for role in ("condition", "cue", *([] if option_columns(trials) else ["choice"])):
+        counts = played[role].value_counts() if role in played else pd.Series()
+        if len(rare := counts[counts < RARE * counts.mean()]):
+            found = listing(f"{label!r} ({count})" for label, count in rare.items())
+            notes.append(
+                Note(f"Few trials have the {role} {found}. Check that it is no typing error or code for a miss.")
+            )
+    if options := option_columns(trials):
+        for person, count in played.loc[played[options].nunique(axis=1) < 2, "participant_id"].value_counts().items():
+            topic = "Some trials offer one option, so their choices say nothing of the parameters"
+            notes.append(Note(f"{topic}: {count} trial(s).", person, topic=topic))
+    shares = trials.groupby("participant_id")["missed"].mean()
+    return notes + [
+        Note(f"{share:.0%} of trials are missed.", person) for person, share in shares[shares > MANY_MISSED].items()
+    ]
+
+
+def screen_switching(trials: pd.DataFrame, least: float | None) -> tuple[pd.DataFrame, list[Note]]:
+    """Flag those who hardly ever switch. Under `least`, that condition's trials count as missed."""
+    rates, notes, dropped = switching_rates(trials), [], []
+    for (person, condition), rate in rates[rates < max(FEW_SWITCHES, least or 0)].items():
+        where = f" in {condition}" if condition else ""
+        text = f"Only {rate:.0%} of choices{where} are switches."
+        if least and rate < least:
+            dropped.append((person, condition))
+            notes.append(Note(text, person, f"the fit and the modulators{where}", whole=True))
+        else:
+            notes.append(Note(text, person, topic=f"Under {FEW_SWITCHES:.0%} of choices{where} are switches"))
+    out = pd.MultiIndex.from_arrays([trials["participant_id"], conditions_of(trials)]).isin(dropped)
+    return trials.assign(choice=trials["choice"].mask(out), missed=trials["missed"] | out), notes

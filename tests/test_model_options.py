@@ -1,0 +1,87 @@
+"""The study file's model settings, and a user's own model, through the command line on behaviour alone."""
+
+import shutil
+
+import pytest
+from support import REPOSITORY, bidsrl_cli, edit_tsv, only, read_json, read_tsv
+
+from bidsrl.models import registry
+
+OWN = REPOSITORY / "examples/own_model/pearce_hall.py"
+
+
+@pytest.fixture
+def run(study, tmp_path, monkeypatch):
+    shutil.rmtree(study / "derivatives")
+    monkeypatch.setattr(registry, "MODELS", dict(registry.BUILT_IN))
+
+    def both_levels(settings, *options, out="out", levels=("participant", "group")):
+        (study / "code/bidsrl.toml").write_text(f'[model]\nmethod = "map"\n{settings}')
+        for level in levels:
+            result = bidsrl_cli(study, tmp_path / out, level, *options)
+            assert result.code == 0, result.text
+        return tmp_path / out
+
+    return both_levels
+
+
+def test_a_users_model_is_fitted_compared_simulated_and_gives_regressors(run):
+    out = run('[regressions]\nr = "caps ~ salience_loss"', "--model", OWN)
+    assert {"attention", "attention_z"} <= set(read_tsv(only(out, "sub-01/func/*run-1*modulators*.tsv")))
+    comparison = read_tsv(out / "group/comparison.tsv")
+    assert set(comparison["model"]) == {"pearce_hall", "rw", "pearce_hall, shared"}
+    assert set(comparison["condition"]) == {"gain", "loss", "all"}
+    assert "the recovery of salience_loss is" in (out / "group.html").read_text()
+
+
+def test_a_broken_model_file_is_named_with_its_row(study, tmp_path):
+    (file := tmp_path / "mine.py").write_text("import math\nMODEL = undefined\n")
+    result = bidsrl_cli(study, tmp_path / "out", "participant", "--model", file)
+    assert (result.code, "mine.py, row 2\n  It fails with NameError" in result.text) == (65, True)
+
+
+def test_an_installed_model_is_found(run, tmp_path, monkeypatch):
+    (metadata := tmp_path / "site/lab-1.dist-info").mkdir(parents=True)
+    (metadata / "METADATA").write_text("Name: lab\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[bidsrl.models]\nlab_model = lab:MODEL\n")
+    shutil.copy(OWN, tmp_path / "site/lab.py")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    assert "lab_model: Each option" in bidsrl_cli("models").text
+
+
+def test_newcomers_change_nobody_under_a_frozen_hierarchy(run):
+    first = run('[exclude]\nbehaviour = ["sub-08"]', out="first", levels=["participant"])
+    later = run('frozen = "../../first"\ncompare = []', out="later")
+    before, after = (read_tsv(out / "group/parameters.tsv") for out in (first, later))
+    assert after[: len(before)].equals(before)
+    assert after["participant_id"].nunique() == 8
+    name = "sub-01/func/*run-1*modulators*.tsv"
+    assert only(later, name).read_bytes() == only(first, name).read_bytes()
+
+
+def test_fits_by_group_get_no_p_values(run):
+    out = run(
+        'groups = "group"\ncompare = []\n[regressions]\nbiased = "learning_rate_loss ~ group"\nfair = "caps ~ age"'
+    )
+    assert read_tsv(out / "group/regressions.tsv").groupby("regression")["p"].count().to_dict() == {
+        "biased": 0,
+        "fair": 2,
+    }
+    assert read_json(out / "group/parameters.json")["LearningModel"]["Groups"] == "group"
+
+
+def test_those_who_never_switch_are_excluded_on_request_and_compared(run, study):
+    for file in study.glob("sub-03/func/*_events.tsv"):
+        edit_tsv(file, lambda table: table.assign(choice=table[["option_1", "option_2"]].min(axis=1)).dropna())
+    out = run(
+        'compare = []\n[exclude]\nswitching_below = 0.001\n[group]\neffects = ["caps"]\ncovariates = ["factor(gender)"]'
+    )
+    assert "sub-03" not in set(read_tsv(out / "group/parameters.tsv")["participant_id"])
+    assert "Only 0% of choices in loss are switches." in set(read_tsv(out / "group/exclusions.tsv")["reason"])
+    checks = read_tsv(out / "group/behaviour_checks.tsv")
+    assert checks[["outcome", "term", "n"]].to_numpy().tolist() == [
+        ["model_fit", "caps", 7],
+        ["excluded", "caps", 8],
+        ["excluded", "factor(gender)", 8],
+    ]
+    assert len(read_tsv(out / "group/effects.tsv").query("term == 'caps'")) == 4
