@@ -34,8 +34,10 @@ def test_real_recording(real_data):
     folder = real_data / "eda/neurokit/sub-01/beh"
     trace = pd.read_csv(only(folder, "*physio.tsv.gz"), sep="\t", header=None)[0].to_numpy()
     found = amplitudes(trace, 100, read_tsv(only(folder, "*events.tsv"))["onset"].to_numpy(), 0.02)
-    # The dataset's own figures are unfiltered rises that are cut off at 4.5 s.
-    np.testing.assert_allclose(found, [3.433, 0.076, 0, 1.656], rtol=0.03, atol=0.01)
+    # Read off the trace. The first rise peaks just after 4.5 s. The second picture's starts 0.1 s after it, which is
+    # too soon to be its response. The last is the dataset's own figure.
+    first = trace[1024 + 450 : 1024 + 550].max() - trace[1024 + 200 : 1024 + 350].min()
+    np.testing.assert_allclose(found, [first, 0, 0, 1.656], rtol=0.02)
 
 
 def scored(root, units="uS", **settings):

@@ -40,15 +40,16 @@ def recover_parameters(model: Model, fit: Fit, seed: int) -> pd.DataFrame:
     for _ in range(math.ceil(SIMULATED_PEOPLE / max(10, len(fit.fingerprints)))):
         trials, truth = _simulate(replay, fit, random)
         pairs.append(_refit(trials, model, fit, "mle" if fit.method == "mle" else "map", seed).parameters.merge(truth))
-    return pd.concat(pairs, ignore_index=True)
+    return pd.concat(dict(enumerate(pairs, 1)), names=["study"]).reset_index(level=0)
 
 
 def summarise_recovery(pairs: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for (parameter, condition), own in pairs.groupby(["parameter", "condition"], dropna=False, sort=False):
-        # Ranks, because one wild estimate of an unbounded parameter would decide a Pearson correlation.
-        varies = min(own["truth"].nunique(), own["estimate"].nunique()) > 1
-        correlation = own["truth"].rank().corr(own["estimate"].rank()) if varies else np.nan
+        # Ranks, because one wild estimate would decide a Pearson correlation; and within each simulated study,
+        # because what is asked is whether people can be told apart.
+        ranks = own.groupby("study")[["truth", "estimate"]].rank()
+        correlation = ranks["truth"].corr(ranks["estimate"]) if ranks.nunique().min() > 1 else np.nan
         verdict = "good" if correlation >= 0.8 else "moderate" if correlation >= 0.5 else "poor"
         error = own["estimate"] - own["truth"]
         rows.append((parameter, condition, correlation, verdict, error.median(), error.abs().median(), len(own)))

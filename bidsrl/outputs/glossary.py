@@ -111,7 +111,11 @@ COLUMNS = {
         "error": "The median absolute difference.",
         "n": "Simulated learners.",
     },
-    Output.RECOVERY_PAIRS: {"truth": "A simulated learner's value.", "estimate": "Its recovered value."},
+    Output.RECOVERY_PAIRS: {
+        "study": "The simulated study.",
+        "truth": "A simulated learner's value.",
+        "estimate": "Its recovered value.",
+    },
     Output.MODEL_RECOVERY: {
         "simulated": "The model that made the behaviour.",
         "fitted": "A model that was fitted to it.",

@@ -49,4 +49,7 @@ class Output(Enum):
 
 
 # What BIDS has no names for.
-BIDS_IGNORE = ("*.html", "fits", "group", "logs", "*_design.*", "*_vif.*", "*_regions.*", "*_statmap.*")
+BIDS_IGNORE = ["*.html", "fits", "group", "logs"]
+BIDS_IGNORE += [
+    f"*_{ending}.*" for ending in ("boldref", "desc-modulators_events", "design", "regions", "statmap", "vif")
+]

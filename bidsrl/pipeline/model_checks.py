@@ -82,7 +82,7 @@ def _write_checks(plan: Plan, fit: Fit, step: Step, progress: Progress) -> list[
 
     def recovery() -> dict[Output, pd.DataFrame]:
         pairs = recover_parameters(main, fit, seed)
-        kept = pairs[["parameter", "condition", "truth", "estimate"]]
+        kept = pairs[["study", "parameter", "condition", "truth", "estimate"]]
         return {Output.RECOVERY: summarise_recovery(pairs), Output.RECOVERY_PAIRS: kept}
 
     work: list[Callable[[], dict[Output, pd.DataFrame]]] = [

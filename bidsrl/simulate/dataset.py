@@ -138,6 +138,7 @@ class Simulation:
         write_json(self.root / "dataset_description.json", {"Name": "Synthetic study", "DatasetType": "raw"} | about)
         derivative = {"Name": "Synthetic images, laid out as by fMRIPrep", "DatasetType": "derivative"}
         write_json(self.root / "derivatives/fmriprep/dataset_description.json", derivative | about)
+        write_bytes(self.root / "derivatives/fmriprep/.bidsignore", b"*_timeseries.tsv\n")
         write_bytes(self.root / "README", README.encode())
         tables = {
             "participants": {"group": "Diagnosis", "age": "Age in years", "gender": "Gender"},
