@@ -34,7 +34,8 @@ def choice_signals(trials, model, parameters):
     sizes, chosen = answered["outcome"].abs(), stimuli(trials, "choice")
     extremes = answered.groupby(answered.get("condition", lambda _: 0))["outcome"].agg(["min", "max"]).sum(axis=1)
 
-    def felt(outcome, large):
+    def felt(outcome):
+        large = abs(outcome) > (sizes.min() + sizes.max()) / 2
         valence = p["reward_sensitivity" if outcome > 0 else "punishment_sensitivity"]
         return outcome / sizes.max() * valence * (p["sensitivity"] if large else 1)
 
@@ -60,7 +61,7 @@ def choice_signals(trials, model, parameters):
         logits[0] += p["side_bias"] + p["go_bias"] + p["pavlovian_bias"] * cue_values[cue]
         softmax = math.exp(logits[offered.index(choice)]) / sum(map(math.exp, logits))
         probability = (1 - p["lapse"]) * softmax + p["lapse"] / len(offered)
-        reward = felt(trial["outcome"], abs(trial["outcome"]) > (sizes.min() + sizes.max()) / 2)
+        reward = felt(trial["outcome"])
         variance, error = own["uncertainty"] + drift, reward - own["value"]
         rows.append(
             own
@@ -78,7 +79,7 @@ def choice_signals(trials, model, parameters):
         repeats.update({(episode, option): option == choice for option in offered})
         if math.isnan(error):
             continue
-        forgone = felt(trial.get("forgone_outcome", extremes[trial.get("condition", 0)] - trial["outcome"]), False)
+        forgone = felt(trial.get("forgone_outcome", extremes[trial.get("condition", 0)] - trial["outcome"]))
         for option in offered:
             state = states[episode, option]
             surprise = (reward if option == choice else forgone) - state["value"]

@@ -223,3 +223,26 @@ def test_fixing_the_inverse_temperature_frees_the_sensitivity():
     assert model.split({})[0] == {"sensitivity": 1, "initial_value": 0}
     assert model.split(FIXED)[0] == FIXED | {"initial_value": 0}
     assert model.split({"decay": 1}, ["initial_value"])[0] == {"decay": 1, "sensitivity": 1}
+
+
+def test_sessions_do_not_count_as_further_people_in_the_test_of_an_effect(trials):
+    effects = pd.DataFrame({"caps": [3, 1, 4, 1, 5, 9]})
+    as_blocks = bidsrl.fit(trials, "rw", fixed=FIXED, effects=effects)
+    as_sessions = bidsrl.fit(trials.rename(columns={"block": "session"}), "rw", fixed=FIXED, effects=effects)
+    pd.testing.assert_frame_equal(as_sessions.population, as_blocks.population)
+
+
+@pytest.mark.parametrize("method", ["mle", "map", "hierarchical"])
+def test_with_only_linear_parameters_free_the_fit_is_a_regression(method):
+    random = np.random.default_rng(0)
+    trials = pd.DataFrame(
+        {"participant_id": np.repeat([1, 2, 3], 50), "cue": "A", "outcome": random.integers(2, size=150)}
+    )
+    fixed = {"learning_rate": 0.5, "noise": 0.01}
+    trials = sample_responses(trials, "pavlovian_rw", fixed | {"value_slope": 2, "intercept": -1}, random)
+    fit = bidsrl.fit(
+        trials.assign(response=trials["response"].mask(trials.index >= 100)), "pavlovian_rw", method, fixed
+    )
+    lines = [np.polyfit(own["value"], own["response"], 1) for _, own in fit.signals[:100].groupby("participant_id")]
+    np.testing.assert_allclose(fit.parameters["estimate"][:4], np.ravel(lines), atol=1e-6 if method == "mle" else 0.01)
+    assert fit.parameters["estimate"][4:].isna().all() == (method == "mle")

@@ -2,10 +2,13 @@
 
 import shutil
 
+import numpy as np
+import pandas as pd
 import pytest
 from support import REPOSITORY, bidsrl_cli, edit_tsv, only, read_json, read_tsv
 
 from bidsrl.models import registry
+from bidsrl.outputs.writing import write_table
 
 OWN = REPOSITORY / "examples/own_model/pearce_hall.py"
 
@@ -40,6 +43,28 @@ def test_a_broken_model_file_is_named_with_its_row(study, tmp_path):
     assert (result.code, "mine.py, row 2\n  It fails with NameError" in result.text) == (65, True)
 
 
+def test_a_mistake_in_a_users_step_is_named_before_any_fit(study, tmp_path):
+    (file := tmp_path / "mine.py").write_text(OWN.read_text().replace('p["salience"]', 'p["salence"]'))
+    result = bidsrl_cli(study, tmp_path / "out", "participant", "--model", file)
+    assert "mine.py, row 8\n  It fails with KeyError: 'salence'" in result.text
+
+
+def test_go_nogo_with_sessions_of_few_trials(tmp_path):
+    random = np.random.default_rng(0)
+    for name in ("sub-1/beh/sub-1", "sub-2/ses-a/beh/sub-2_ses-a", "sub-2/ses-b/beh/sub-2_ses-b"):
+        columns = {"cue": ["win", "avoid"], "choice": ["Go", "no-go"], "outcome": [-1, 0, 1]}
+        write_table(
+            tmp_path / f"bids/{name}_task-x_beh.tsv",
+            pd.DataFrame({key: random.choice(own, 5) for key, own in columns.items()}),
+        )
+    (study := tmp_path / "study.toml").write_text('[model]\nname = "go_nogo"\nmethod = "map"')
+    for level in ("participant", "group"):
+        result = bidsrl_cli(tmp_path / "bids", tmp_path / "out", level, "--study", study)
+        assert result.code == 0, result.text
+    assert "1 participant(s) have too few trials for an AICc" in result.text
+    assert len(read_tsv(tmp_path / "out/group/parameters.tsv")) == 3 * 4
+
+
 def test_an_installed_model_is_found(run, tmp_path, monkeypatch):
     (metadata := tmp_path / "site/lab-1.dist-info").mkdir(parents=True)
     (metadata / "METADATA").write_text("Name: lab\nVersion: 1\n")
@@ -50,11 +75,18 @@ def test_an_installed_model_is_found(run, tmp_path, monkeypatch):
 
 
 def test_newcomers_change_nobody_under_a_frozen_hierarchy(run):
-    first = run('[exclude]\nbehaviour = ["sub-08"]', out="first", levels=["participant"])
+    first = run(
+        'fixed = { learning_rate = 0.9 }\nfree = ["side_bias"]\n[exclude]\nbehaviour = ["sub-08"]',
+        out="first",
+        levels=["participant"],
+    )
     later = run('frozen = "../../first"\ncompare = []', out="later")
     before, after = (read_tsv(out / "group/parameters.tsv") for out in (first, later))
     assert after[: len(before)].equals(before)
     assert after["participant_id"].nunique() == 8
+    for file in later.glob("fits/*/fit.json"):
+        assert read_json(file)["fixed"]["learning_rate"] == 0.9
+        assert "side_bias" in read_json(file)["parameters"]["parameter"]
     name = "sub-01/func/*run-1*modulators*.tsv"
     assert only(later, name).read_bytes() == only(first, name).read_bytes()
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -170,3 +172,17 @@ def test_sampled_choices_follow_the_models_probabilities():
 def test_bad_input_is_refused(change, model, parameters, message):
     with pytest.raises(bidsrl.InputError, match=message):
         bidsrl.evaluate(messy_trials(0).assign(**change), model, parameters)
+
+
+def test_a_users_model_cannot_mix_participants():
+    def relative(p, state, trial):
+        return p["inverse_temperature"] * state["value"] / (1 + abs(state["value"]).max())
+
+    model, trials = replace(BUILT_IN["rw"], name="mine", predict=relative, vectorised=False), messy_trials(0)
+    own = (trials["participant_id"] == "sub-2").to_numpy()
+    alone, together = (bidsrl.evaluate(table, model, RW, outcome_scale=80) for table in (trials[own], trials))
+    np.testing.assert_allclose(alone["log_likelihood"], together["log_likelihood"][own], atol=1e-12)
+    with pytest.raises(bidsrl.InputError, match="likelihood of mine is not a number"):
+        bidsrl.evaluate(
+            trials, replace(model, predict=lambda p, state, trial: state["value"] / state["value"].sum()), RW
+        )

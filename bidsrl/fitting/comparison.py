@@ -112,7 +112,16 @@ def _is_nested(reduced: Candidate, full: Candidate) -> bool:
         name in large.free or name in large.fixed for name in small.fixed if reduced.model.parameters[name].optional
     )
     shares_less = all(name in small.shared or name not in small.free for name in large.shared)
-    return rule in (wider_rule, *full.model.nests) and stays_free and held_alike and no_extras and shares_less
+    # reversal_scale multiplies one rate in pavlovian_rw, and another in the hybrids.
+    same_meaning = rule == wider_rule or rule != "pavlovian_rw" or "reversal_scale" not in [*small.free, *small.fixed]
+    return (
+        rule in (wider_rule, *full.model.nests)
+        and same_meaning
+        and stays_free
+        and held_alike
+        and no_extras
+        and shares_less
+    )
 
 
 def _pointwise(model: Model, fit: Fit) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from bidsrl.fitting.frozen import estimate_newcomers, fingerprints, keep_earlier
 from bidsrl.fitting.point_estimates import empirical_bayes, maximum_likelihood
 from bidsrl.fitting.setup import Estimates, Setup, set_up
 from bidsrl.models.evaluate import spread_fixed, with_signals
-from bidsrl.models.lanes import Lanes, arrange, check_usable, conditions_of
+from bidsrl.models.lanes import LEARNER, Lanes, arrange, check_usable, conditions_of
 from bidsrl.models.model import Fixed, Model
 from bidsrl.models.priors import with_priors
 from bidsrl.models.registry import find_model
@@ -73,8 +73,7 @@ def fit(
         return replace(second, faults=[f"in the first stage, {fault}" for fault in first.faults] + second.faults)
 
     if frozen:
-        if frozen.model != declared.name:
-            raise refusal(f"The frozen fit is of {frozen.model}, not {declared.name}.", "Fit the same model.")
+        _check_frozen(frozen, declared, fixed, free)
         method, held, estimated, shared, priors = frozen.method, frozen.fixed, frozen.free, frozen.shared, frozen.priors
     else:
         held, estimated = declared.split(fixed, free)
@@ -106,6 +105,8 @@ def fit(
     signals = with_signals(
         trials, declared, lanes, values_of(lanes, held, estimated, parameters["estimate"].to_numpy())
     )
+    if method == "mle" and declared.pavlovian:
+        signals, parameters = _unobserved(trials, signals, parameters)
     result = Fit(
         model=declared.name,
         method=method,
@@ -143,6 +144,26 @@ def _check_method(method: str, effects: bool, groups: bool, priors: str, frozen:
         raise refusal("Only one population for everyone can be frozen.", "Freeze a blind hierarchical or map fit.")
     if groups and (effects or method == "mle"):
         raise refusal("Separate groups need a hierarchy, and no effects.", "Leave one of them out.")
+
+
+def _check_frozen(frozen: Fit, model: Model, fixed: Fixed, free: Collection[str]) -> None:
+    if frozen.model != model.name:
+        raise refusal(f"The frozen fit is of {frozen.model}, not {model.name}.", "Fit the same model.")
+    other = [name for name in fixed if frozen.fixed.get(name) != fixed[name]] + sorted(set(free) - set(frozen.free))
+    if other:
+        raise refusal(f"The frozen fit treats {listing(other)} otherwise.", "Keep its settings, or fit afresh.")
+
+
+def _unobserved(
+    trials: pd.DataFrame, signals: pd.DataFrame, parameters: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A learner with no response has no maximum: blank their estimates, and the signals that follow from them."""
+    keys = [name for name in LEARNER if name in trials]
+    scored = signals.groupby(keys, dropna=False, observed=True)["log_likelihood"].transform("count").to_numpy() > 0
+    known = parameters[keys].merge(signals.loc[scored, keys].drop_duplicates(), how="left", indicator=True)["_merge"]
+    signals.loc[~scored, signals.columns.difference(trials.columns)] = np.nan
+    parameters.loc[known != "both", ["estimate", "sd"]] = np.nan
+    return signals, parameters
 
 
 def _check_two_stage(trials: pd.DataFrame, model: Model, fixed: Fixed) -> None:

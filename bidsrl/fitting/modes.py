@@ -53,9 +53,8 @@ class Climber:
     def search(self, mean: np.ndarray, spread: np.ndarray, starts: int, seed: int) -> tuple[Mode, np.ndarray]:
         """The best of many climbs, and whether each column's had settled. The priors are (row, column)."""
         moved, columns = self.likelihood.moved, self.likelihood.columns
-        width = np.minimum(
-            1.5 * spread[:moved], [[2 * parameter.prior[1]] for parameter in self.likelihood.parameters][:moved]
-        )
+        widest = 2 * np.array([[parameter.prior[1]] for parameter in self.likelihood.parameters])
+        width = np.minimum(1.5 * spread, widest)[:moved]
         scatter = np.random.default_rng(seed).normal(size=(CANDIDATES, moved, 1))
         best = None
         # The best candidate of each share, rather than the best few of all, which tend to lie on one hill.

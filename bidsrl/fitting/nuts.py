@@ -97,7 +97,7 @@ class Sampler:
 
 
 def _by_chain(strides: Any) -> np.ndarray:
-    return np.concatenate(strides).reshape(CHAINS, -1, *strides[0].shape[1:])
+    return np.concatenate(strides).reshape(CHAINS, len(strides) * STRIDE // CHAINS, *strides[0].shape[1:])
 
 
 @jax.jit

@@ -78,10 +78,10 @@ def set_up(
     if not free:
         raise refusal(f"Nothing is left to fit: {listing(held)} are all fixed.", "Free a parameter.")
     learners = lanes.learners.assign(condition=lanes.learners.get("condition", np.nan))
-    sharing = bool(shared) and learners["condition"].nunique() > 1
-    by_column = learners.groupby(
-        [key for key in learners if not (sharing and key == "condition")], dropna=False, observed=True
-    )
+    sharing = bool(shared) and learners["condition"].notna().any()
+    # A symptom belongs to the person, so their sessions must not count as further people.
+    together = ["condition"] * bool(sharing) + ["session"] * (effects is not None)
+    by_column = learners.groupby([key for key in learners if key not in together], dropna=False, observed=True)
     columns, column = by_column.size().index.to_frame(index=False), by_column.ngroup().to_numpy()
     # Each learner's row for each parameter.
     own = pd.Series(free, name="parameter").to_frame().merge(learners[["condition"]], how="cross")

@@ -22,9 +22,13 @@ def logits(p: Values, state: Values, trial: Trial) -> Array:
     return p["inverse_temperature"] * state["value"]
 
 
-def felt(p: Values, outcome: Array, large: Array) -> Array:
+def felt(p: Values, outcome: Array, trial: Trial) -> Array:
     """An outcome, weighted by whichever sensitivities the model has."""
-    weighted = {"sensitivity": large, "reward_sensitivity": outcome > 0, "punishment_sensitivity": outcome < 0}
+    weighted = {
+        "sensitivity": abs(outcome) > trial.large,
+        "reward_sensitivity": outcome > 0,
+        "punishment_sensitivity": outcome < 0,
+    }
     for name, applies in weighted.items():
         if name in p:
             outcome = outcome * (1 + applies * (p[name] - 1))
@@ -33,10 +37,10 @@ def felt(p: Values, outcome: Array, large: Array) -> Array:
 
 def teaching(p: Values, state: Values, trial: Trial) -> tuple[Array, Array]:
     """Per option: the prediction error, and the share of it that is learned from."""
-    outcome = felt(p, trial.outcome, trial.large)
+    outcome = felt(p, trial.outcome, trial)
     if "counterfactual_weight" not in p:
         return outcome - state["value"], trial.chosen
-    passed_over, forgone = trial.offered & ~trial.chosen, felt(p, trial.total - trial.outcome, False)
+    passed_over, forgone = trial.offered & ~trial.chosen, felt(p, trial.total - trial.outcome, trial)
     target = trial.chosen * outcome + passed_over * forgone
     return target - state["value"], trial.chosen + passed_over * p["counterfactual_weight"]
 
@@ -80,7 +84,7 @@ def kalman(p: Values, state: Values, trial: Trial) -> tuple[Values, Values]:
 def go_nogo(p: Values, state: Values, trial: Trial) -> tuple[Values, Values]:
     """The options are a cue's two actions, and both hold the cue's own value."""
     learned, signals = rw(p, state, trial)
-    surprise = felt(p, trial.outcome, False) - state["cue_value"]
+    surprise = felt(p, trial.outcome, trial) - state["cue_value"]
     return {**learned, "cue_value": state["cue_value"] + trial.offered * p["learning_rate"] * surprise}, signals
 
 

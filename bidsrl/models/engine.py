@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,12 +29,18 @@ def pick(per_option: Array, chosen: Array) -> Array:
     return jnp.where(chosen, per_option, 0).sum(axis=-2)
 
 
+def _over_lanes(model: Model, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's function sees one learner, so that a sum or maximum in it cannot mix people."""
+    return function if model.vectorised else jax.vmap(function, in_axes=-1, out_axes=-1)
+
+
 def play(model: Model, p: Values, steps: Steps, respond: Responder | None = None) -> tuple[Values, Trial]:
     """Per trial and option: the states before the update, the rule's signals and, for choices, the logits.
 
     `respond` turns the logits and the step on offer into the trial as played; without it, the recorded
     trials are replayed.
     """
+    predict, learn = _over_lanes(model, model.predict), _over_lanes(model, model.step)
     blank = jnp.zeros(steps.trial.chosen.shape[1:])
     start = {name: p.get(f"initial_{name}", 0) + blank for name in model.states}
     start |= {"last_choice": blank} if "perseveration" in p else {}
@@ -43,9 +50,9 @@ def play(model: Model, p: Values, steps: Steps, respond: Responder | None = None
         state, trial, policy = {name: before[name] for name in model.states}, step.trial, {}
         if not model.pavlovian:
             habits = {"perseveration": before.get("last_choice"), "side_bias": trial.first}
-            logits = model.predict(p, state, trial) + sum(p[name] * habits[name] for name in habits if name in p)
+            logits = predict(p, state, trial) + sum(p[name] * habits[name] for name in habits if name in p)
             trial, policy = respond(logits, step) if respond else trial, {"logits": logits}
-        learned, signals = model.step(p, state, trial)
+        learned, signals = learn(p, state, trial)
         after = {name: jnp.where(step.learns, learned[name], state[name]) for name in state}
         if "perseveration" in p:
             after["last_choice"] = jnp.where(trial.offered, trial.chosen, before["last_choice"])
@@ -65,7 +72,8 @@ def log_probability(p: Values, logit: Array, logits: Array, offered: Array) -> A
 
 def mean_response(model: Model, p: Values, trial: Trial, played: Values) -> Array:
     """To the cue shown."""
-    return model.predict(p, {name: pick(played[name], trial.chosen) for name in model.states}, trial)
+    predict = jax.vmap(_over_lanes(model, model.predict), in_axes=(None, 0, 0))
+    return predict(p, {name: pick(played[name], trial.chosen) for name in model.states}, trial)
 
 
 def log_likelihood(model: Model, p: Values, steps: Steps, played: Values) -> Array:

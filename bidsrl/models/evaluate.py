@@ -38,6 +38,10 @@ def with_signals(trials: pd.DataFrame, model: Model, lanes: Lanes, values: Value
     """`values` has every parameter, per learner."""
     with jax.enable_x64():
         signals = _signals(model, per_lane(lanes, values), lanes.steps)
+    if len(broken := np.flatnonzero(lanes.rows(np.isnan(signals["log_likelihood"]) & lanes.steps.scored))):
+        person = trials["participant_id"][lanes.played].iloc[broken[0]]
+        cause = f"The likelihood of {model.name} is not a number on {len(broken)} trial(s), first of {person}."
+        raise refusal(cause, "Check its parameters, and its functions for a division by 0.")
     columns = {}
     for name in [*model.signals, "predicted_response", "first_option_probability", "log_likelihood"]:
         if name in signals:
@@ -69,7 +73,11 @@ def spread_fixed(learners: pd.DataFrame, fixed: Fixed) -> dict[str, np.ndarray]:
     """Each learner's value of each fixed parameter."""
     conditions, values = conditions_of(learners), {}
     for name, value in fixed.items():
-        by_condition = value if isinstance(value, Mapping) else dict.fromkeys(conditions, value)
+        by_condition = (
+            {str(key): one for key, one in value.items()}
+            if isinstance(value, Mapping)
+            else dict.fromkeys(conditions, value)
+        )
         if lacking := set(conditions).difference(by_condition):
             raise refusal(f"{name} has no value in the condition {listing(map(repr, lacking))}.", "Give one for each.")
         values[name] = conditions.map(by_condition).to_numpy(float)

@@ -76,7 +76,7 @@ def arrange(trials: pd.DataFrame, model: Model, scaling: Scaling | float | None 
         offered=spread(offered, cells, padding=True),
         first=spread(first, cells),
         outcome=spread(np.nan_to_num(outcome / scaling.outcome), cells),
-        large=spread(np.abs(outcome) > scaling.large, cells),
+        large=spread(np.full(len(table), scaling.large / scaling.outcome), cells),
         total=spread(np.nan_to_num(total / scaling.outcome), cells),
         reversal=spread(in_reversal(table), cells),
         log_number=spread(np.log(table["number"].to_numpy(float)), cells),
@@ -117,7 +117,7 @@ def measure_scaling(played: pd.DataFrame, model: Model, outcome_scale: float | N
     return Scaling(
         outcome=float(outcome_scale or size.max()),
         # The margin keeps an outcome at the midpoint small, however its units round.
-        large=float(size.min() + size.max()) / 2 * (1 + 1e-9),
+        large=float(size.min() + size.max()) / 2 * (1 + 1e-5),
         totals=(by_condition.min() + by_condition.max()).fillna(0).to_dict(),
         response_mean=float(response.mean()),
         response_sd=float(response.std(ddof=0)) or 1.0,

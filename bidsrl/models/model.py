@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
-from bidsrl.core.problems import Problem, Problems, suggest
+from bidsrl.core.problems import Problem, Problems, listing, refusal, suggest
 
 Array = Any  # a JAX array
 Values = Mapping[str, Array]
@@ -71,7 +71,7 @@ class Trial(NamedTuple):
     offered: Array  # per option
     first: Array  # per option: the one in option_1, or go
     outcome: Array
-    large: Array  # whether the outcome's magnitude is in the upper half of the study's range
+    large: Array  # the magnitude above which an outcome is large
     total: Array  # the outcome plus what another option would have paid
     reversal: Array  # whether the trial is in the reversal stage
     log_number: Array  # the log of its place in the session, from 1
@@ -99,6 +99,7 @@ class Model:
     needs: tuple[str, ...] = CHOICE  # the columns of the trials, besides the outcome
     nests: tuple[str, ...] = ()  # the models that are special cases of it
     source: str = ""  # a user's model's code, so that editing it leads to a new fit
+    vectorised: bool = False  # its functions take every lane at once, as a last axis, which is faster
 
     def __post_init__(self) -> None:
         if not self.pavlovian:
@@ -147,6 +148,8 @@ class Model:
         """The values of the parameters that are held, and the names of those that are estimated."""
         freed = set(free)
         self.check(fixed, freed)
+        if both := [name for name in fixed if name in freed or name in self.name.split("+")]:
+            raise refusal(f"{listing(both)} is both fixed and freed.", "Choose one.")
         # The two trade off, so by default exactly one of them is free.
         if "inverse_temperature" in fixed:
             freed.add("sensitivity")

@@ -10,7 +10,7 @@ from bidsrl.models import choice, pavlovian
 from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN, Model
 
 ENTRY_POINTS = "bidsrl.models"
-BUILT_IN = {model.name: model for model in (*choice.MODELS, *pavlovian.MODELS)}
+BUILT_IN = {model.name: replace(model, vectorised=True) for model in (*choice.MODELS, *pavlovian.MODELS)}
 MODELS = dict(BUILT_IN)
 
 

@@ -40,7 +40,7 @@ class Replay:
         lanes, scaling = self.lanes, self.lanes.scaling
         paid = spread(np.nan_to_num(payoffs.T), lanes.cells)
         steps = lanes.steps._replace(
-            trial=lanes.steps.trial._replace(outcome=paid / scaling.outcome, large=np.abs(paid) > scaling.large),
+            trial=lanes.steps.trial._replace(outcome=paid / scaling.outcome),
             response=random.gumbel(size=paid.shape),
         )
         with jax.enable_x64():
@@ -126,6 +126,6 @@ def _choices(model: Model, p: Values, steps: Steps) -> Array:
         trial = step.trial
         noisy = log_probability(p, logits, logits, trial.offered) + step.response
         chosen = jnp.arange(len(logits))[:, None] == jnp.where(trial.offered, noisy, -jnp.inf).argmax(axis=0)
-        return trial._replace(chosen=chosen, outcome=pick(trial.outcome, chosen), large=pick(trial.large, chosen) > 0)
+        return trial._replace(chosen=chosen, outcome=pick(trial.outcome, chosen))
 
     return play(model, p, steps, choose)[1].chosen

@@ -43,10 +43,14 @@ def check_models(
 
 def like_main(plan: Plan, fit: Fit, model: Model, method: str, **changes: Any) -> Request:
     """Another fit, with whichever of the main one's settings apply to `model`."""
-    asked = plan.study.model
-    held = [*asked.fixed, *(["inverse_temperature"] if asked.two_stage else [])]
-    fixed = {name: fit.fixed[name] for name in held if name in model.parameters and name in fit.fixed}
-    free = [name for name in asked.free if name in model.parameters]
+    # From the fit rather than the study file, because a frozen or two-stage fit has settings of its own.
+    usually_held, usually_free = plan.behaviour.model.split({})
+    applies = set(model.parameters).difference(model.name.split("+"))
+    if "sensitivity" not in applies and "inverse_temperature" not in plan.study.model.fixed:
+        applies.discard("inverse_temperature")  # a second stage would leave it no parameter for choice noise
+    fixed = {name: value for name, value in fit.fixed.items() if name in applies and value != usually_held.get(name)}
+    fixed |= {name: fit.fixed[name] for name in plan.study.model.fixed if name in applies and name in fit.fixed}
+    free = [name for name in fit.free if name in applies and name not in usually_free]
     settings = {
         "method": method,
         "fixed": fixed,

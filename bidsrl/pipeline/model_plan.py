@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from bidsrl.core.problems import Problems, listing, refusal, suggest
+from bidsrl.inputs.model_file import try_out
 from bidsrl.inputs.phenotype import join, phenotype_files, read_phenotype
 from bidsrl.inputs.trials import Behaviour
 from bidsrl.models.lanes import check_usable
@@ -21,6 +22,8 @@ DEFAULT_RIVALS = {CHOICE: ["rw"], PAVLOVIAN: ["pavlovian_rw", "pavlovian_rw+habi
 def check_settings(settings: ModelSettings, behaviour: Behaviour) -> None:
     held, estimated = behaviour.model.split(settings.fixed, settings.free)
     check_usable(behaviour.trials, [*held, *estimated])
+    if behaviour.model.source:
+        try_out(behaviour.model, behaviour.trials)
     for name in settings.shared:
         if name not in estimated:
             raise refusal(f"`shared` names {name!r}, which is not estimated.", suggest(name, estimated))
