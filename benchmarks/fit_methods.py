@@ -27,7 +27,9 @@ def seconds(trials, model, method):
 
 def table():
     random, choices, homan = np.random.default_rng(0), simulate(), TASKS["homan"]
-    responses = homan.play(homan.draw_parameters(pd.Series(False, range(68)), random), random)
+    responses = homan.play(
+        homan.draw_parameters(pd.Series(False, pd.RangeIndex(68, name="participant_id")), random), random
+    )
     responses = responses.assign(response=responses["response"].mask(responses["outcome"] == 1))
     going = choices.assign(cue="x", choice=choices["choice"].map({"a": "go", "b": "nogo"}))
     for name, model in BUILT_IN.items():

@@ -46,6 +46,13 @@ class Hierarchy:
         return rows * (self.coefficients + self.populations) + moved * self.likelihood.columns
 
     @property
+    def first_variance(self) -> np.ndarray:
+        """A guess at each coordinate's posterior variance: the population's are pinned by every column."""
+        variance = np.ones(self.size, np.float32)
+        variance[: len(self.likelihood.rows) * (self.coefficients + self.populations)] /= self.likelihood.columns
+        return variance
+
+    @property
     def coefficient_prior(self) -> tuple[np.ndarray, np.ndarray]:
         """Mean and SD, as (row, coefficient)."""
         centre, width = np.array([parameter.prior for parameter in self.likelihood.parameters]).T[..., None]
@@ -57,9 +64,10 @@ class Hierarchy:
         floored = [[parameter.link is Link.FLOOR] for parameter in self.likelihood.parameters]
         return np.array(floored) & (np.arange(self.coefficients) < self.populations)
 
-    def log_density(self, position: Array, given: Given, guide: Guide) -> Array:
+    def log_density(self, position: Array, given: Given, guide: Guide, baseline: Array) -> Array:
+        """`baseline` is near each column's evidence. Without it, a large study's sum would outgrow single precision."""
         point, log_prior = self.decode(position, given, guide)
-        return log_prior + self.evidence(point, given).sum()
+        return log_prior + (self.evidence(point, given) - baseline).sum()
 
     def decode(self, position: Array, given: Given, guide: Guide) -> tuple[Point, Array]:
         """The draw at a position, and the position's log prior density."""

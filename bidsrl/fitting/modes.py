@@ -65,9 +65,11 @@ class Climber:
             mode, _ = self.climb(start, mean, spread, steps=25)
             best = mode if best is None else _where(mode.height > best.height, mode, best)
         assert best is not None
-        return self.climb(best.raw[:, :moved], mean, spread, steps=300)
+        return self.climb(best.raw[:, :moved], mean, spread)
 
-    def climb(self, start: np.ndarray, mean: np.ndarray, spread: np.ndarray, steps: int) -> tuple[Mode, np.ndarray]:
+    def climb(
+        self, start: np.ndarray, mean: np.ndarray, spread: np.ndarray, steps: int = 300
+    ) -> tuple[Mode, np.ndarray]:
         """From `start`, which is (column, moved row)."""
         mode = self._survey(start, mean, spread)
         damping, settled = np.full(len(start), 0.1), np.zeros(len(start), bool)

@@ -59,7 +59,7 @@ class Sampler:
         """Draws whose arrays begin (chain, draw). `tick` is told how many strides are done."""
         positions = [self.random.uniform(-1, 1, self.hierarchy.size).astype(np.float32) for _ in range(CHAINS)]
         flat = Guide.flat(self.hierarchy.likelihood.moved, self.hierarchy.likelihood.columns)
-        tuning = Tuning(flat, np.ones_like(positions[0]), True, effort.acceptance, effort.jumps)
+        tuning = Tuning(flat, self.hierarchy.first_variance, True, effort.acceptance, effort.jumps)
         step_size, done = 0.05, itertools.count(1)
 
         def run(strides: int, tuning: Tuning) -> tuple[list[np.ndarray], float, list[Draws]]:
@@ -116,7 +116,8 @@ def _advance(
     given: Given,
 ) -> tuple[Array, DualAveragingAdaptationState, Draws]:
     """One stride of one chain. Warm-up and sampling share it, so that NUTS is compiled once."""
-    density = jax.jit(partial(hierarchy.log_density, given=given, guide=tuning.guide))
+    baseline = hierarchy.evidence(hierarchy.decode(position, given, tuning.guide)[0], given)
+    density = jax.jit(partial(hierarchy.log_density, given=given, guide=tuning.guide, baseline=baseline))
     kernel = blackjax.nuts.build_kernel()
     average = dual_averaging_adaptation(tuning.acceptance)[1]
 

@@ -41,9 +41,10 @@ def empirical_bayes(setup: Setup, seed: int) -> Estimates:
             prior = prior_of_cells(point, setup.populations)
             # The hills move with the population, so they are searched again once it is roughly known.
             if rounds in (0, 10):
-                mode, settled = climber.search(*prior, starts=4, seed=seed)
+                mode, _ = climber.search(*prior, starts=4, seed=seed)
             else:
-                mode, settled = climber.climb(mode.raw[:, : likelihood.moved], *prior, steps=20)
+                # A few steps keep up with the population; waiting for every straggler each round would not pay.
+                mode, _ = climber.climb(mode.raw[:, : likelihood.moved], *prior, steps=3)
             raw, variance = mode.raw.T, np.minimum(np.einsum("crr->rc", mode.covariance()), prior[1] ** 2)
             mean = (raw @ member.T / point.spread**2 + centre / width**2) / (counts / point.spread**2 + 1 / width**2)
             squares = ((raw - mean @ member) ** 2 + variance) @ member.T
@@ -53,7 +54,8 @@ def empirical_bayes(setup: Setup, seed: int) -> Estimates:
             point = Point(mean, spread, None)
             if rounds > 10 and change < 2e-3:
                 break
-        estimate, draws = _natural(setup, raw[None])[0], _laplace_draws(setup, climber, mode, seed)
+        mode, settled = climber.climb(mode.raw[:, : likelihood.moved], *prior_of_cells(point, setup.populations))
+        estimate, draws = _natural(setup, mode.raw.T[None])[0], _laplace_draws(setup, climber, mode, seed)
     faults = _unsettled(settled) + [f"the population still moved after {MOST_ROUNDS} rounds"] * int(change >= 2e-3)
     population = setup.population_table(np.hstack([point.coefficients, point.spread]).ravel())
     return Estimates(estimate, draws.std(axis=0), draws, population, {"rounds": rounds + 1}, faults)

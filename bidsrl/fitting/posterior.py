@@ -15,6 +15,8 @@ EFFORTS = (
     Effort(windows=(1, 1, 2, 4, 8, 2), kept=60, acceptance=0.93, jumps=30),
     Effort(windows=(2, 2, 4, 8, 16, 4), kept=160, acceptance=0.97, jumps=60),
 )
+# Tried first on large studies, where a draw is dear and the posterior is nearly Gaussian.
+LEAN, MANY_TRIALS = Effort(windows=(1, 1, 2, 3, 1), kept=24, acceptance=0.8, jumps=3), 100_000
 SAVED_DRAWS = 1000
 AXES = {"chain_axis": 0, "draw_axis": 1}
 
@@ -24,9 +26,10 @@ def sample_posterior(setup: Setup, seed: int, threads: int | None, progress: Pro
     name = setup.likelihood.model.name
     # The quickest effort is known to fail where a slope trades off against the rates that shape its regressor.
     hard = any(parameter.linear and not parameter.solved for parameter in setup.likelihood.parameters)
+    lean = (LEAN,) if setup.lanes.played.sum() > MANY_TRIALS and not hard else ()
     with thread_pool(threads) as pool:
         sampler = Sampler(hierarchy, Given(setup.data, setup.populations), seed, pool)
-        for retry, effort in enumerate(EFFORTS[hard:]):
+        for retry, effort in enumerate((*lean, *EFFORTS[hard:])):
             task = f"Refitting {name} with more care ({retry})" if retry else f"Fitting {name}"
             estimates = _summarise(sampler.sample(effort, partial(progress, task, total=effort.strides)), setup)
             if not estimates.faults:
