@@ -89,9 +89,8 @@ def test_homan_behaviour_only(real_data, tmp_path):
     assert read_tsv(tmp_path / "group/exclusions.tsv")["reason"].tolist() == ["There is no value for bdi."]
     assert read_tsv(tmp_path / "group/parameters.tsv")["converged"].all()
     names = ["discrimination_acquisition", "discrimination_reversal", "reversal_index"]
-    ours, theirs = (
-        read_tsv(file)[names] for file in (tmp_path / "group/measures.tsv", real_data / "homan2019/measures.tsv")
-    )
+    files = tmp_path / "group/measures.tsv", real_data / "homan2019/measures.tsv"
+    ours, theirs = (read_tsv(file).sort_values("participant_id")[names] for file in files)
     np.testing.assert_allclose(ours, theirs, atol=1e-8)
 
 

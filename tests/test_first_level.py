@@ -142,14 +142,18 @@ def test_written_maps_agree_with_nilearn_given_the_written_design(small_study, s
     folder, name = small_study / "derivatives/fmriprep/sub-01/func", "outcome_x_prediction_error_loss"
     designs = [read_tsv(file) for file in sorted(small_results.glob("sub-01/func/*_design.tsv"))]
     mask = nibabel.load(only(folder, "*run-1*mask.nii.gz"))
-    model = FirstLevelModel(mask_img=mask, smoothing_fwhm=6, noise_model="ar1")
-    model.fit(sorted(folder.glob("*bold.nii.gz")), design_matrices=designs)
-    expected = model.compute_contrast([(design.columns == name) * 1.0 for design in designs], output_type="all")
-    inside = mask.get_fdata() > 0
-    for ours, theirs in (("effect", "effect_size"), ("t", "stat")):
+    inside, runs = mask.get_fdata() > 0, []
+    for bold, design in zip(sorted(folder.glob("*bold.nii.gz")), designs, strict=True):
+        model = FirstLevelModel(mask_img=mask, smoothing_fwhm=6, noise_model="ar1").fit(bold, design_matrices=design)
+        maps = model.compute_contrast((design.columns == name) * 1.0, output_type="all")
+        runs.append([maps[kind].get_fdata()[inside] for kind in ("effect_size", "effect_variance")])
+    # nilearn would weight the runs alike, so they are combined here.
+    effects, variances = np.swapaxes(runs, 0, 1)
+    effect = np.average(effects, axis=0, weights=1 / variances)
+    for ours, b in (("effect", effect), ("t", effect * np.sqrt((1 / variances).sum(axis=0)))):
         written = nibabel.load(only(small_results, f"sub-01/func/*predictionErrorLoss_stat-{ours}_*.nii.gz"))
-        a, b = written.get_fdata()[inside], expected[theirs].get_fdata()[inside]
-        # Not equal: nilearn's noise estimate is biased low, and it weights runs alike.
-        assert np.corrcoef(a, b)[0, 1] > 0.95
+        a = written.get_fdata()[inside]
+        # Not equal: nilearn's noise estimate is biased low.
+        assert np.corrcoef(a, b)[0, 1] > 0.99
         assert a.std() == pytest.approx(b.std(), rel=0.1)
         assert np.isnan(written.get_fdata()[~inside]).all()

@@ -34,7 +34,7 @@ def keys(section):
 
 def test_every_key_of_the_study_file_is_documented_and_the_examples_are_valid():
     manual = (REPOSITORY / "docs/study-file.md").read_text()
-    assert [key for key in keys(Study) if f"`{key}`" not in manual] == []
+    assert [key for key in keys(Study) if not re.search(rf"`\[?{key}\]?`", manual)] == []
     pages = manual + (REPOSITORY / "README.md").read_text()
     examples = re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)
     assert len(examples) > 1
