@@ -12,6 +12,7 @@ LEVELS = ("participant", "group")
 COMMANDS = {
     "demo": "simulate a small study, run both levels, and print where the report is",
     "simulate": "write a synthetic BIDS study, its derivatives, its study file and the planted truth",
+    "init": "print a commented study file, drafted from a dataset's own columns",
     "models": "list the learning models, their parameters and their signals",
 }
 
@@ -70,6 +71,7 @@ def _app_parser() -> Parser:
     parser.option("participant-label", nargs="+", action="extend", metavar="LABEL", help="only these participants")
     parser.option("task", help="the task, if the dataset has several")
     parser.option("space", help="the images' space, if there are several: MNI152NLin2009cAsym:res-2")
+    parser.option("bids-filter-file", type=Path, metavar="FILE", help="a JSON file of the entities to keep")
     parser.option("nprocs", type=within(int, 1, 4096), metavar="N", help="cores to use (default: all)")
     parser.option("work-dir", **folder, help="where scratch files go (default: OUTPUT_DIR)")
     _add_seed(parser)
@@ -80,7 +82,10 @@ def _app_parser() -> Parser:
 
 def _command_parser(command: str) -> Parser:
     parser = Parser(f"bidsrl {command}", description=COMMANDS[command], allow_abbrev=False)
-    if command != "models":
+    if command == "init":
+        parser.add_argument("bids_dir", type=Path, metavar="BIDS_DIR", help="the BIDS dataset")
+        parser.option("task", help="the task, if the dataset has several")
+    elif command != "models":
         parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
     if command == "simulate":
         source = parser.add_mutually_exclusive_group()

@@ -34,6 +34,10 @@ def main(arguments: list[str] | None = None) -> int:
 def _run(command: str, settings: dict[str, Any], progress: Progress) -> str:
     if command == "models":
         return _models()
+    if command == "init":
+        from bidsrl.pipeline.draft import draft_study
+
+        return draft_study(settings["bids_dir"], settings["task"])
     if command == "simulate":
         return _simulate(progress, **settings)
     if command == "demo":

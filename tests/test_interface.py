@@ -2,11 +2,10 @@ import re
 import subprocess
 import sys
 import tomllib
-from typing import get_args
 
-from pydantic import BaseModel
 from support import REPOSITORY, bidsrl_cli
 
+from bidsrl.inputs.study_file import sections_in
 from bidsrl.models.registry import BUILT_IN
 from bidsrl.study import Study
 
@@ -28,13 +27,14 @@ def test_models_are_listed_and_documented():
 
 def keys(section):
     for name, field in section.model_fields.items():
-        inner = [kind for kind in (field.annotation, *get_args(field.annotation)) if type(kind) is type(BaseModel)]
-        yield from keys(inner[0]) if inner else [field.alias or name]
+        yield field.alias or name
+        for inner in sections_in(field.annotation):
+            yield from keys(inner)
 
 
 def test_every_key_of_the_study_file_is_documented_and_the_examples_are_valid():
-    manual = (REPOSITORY / "docs/study-file.md").read_text()
-    assert [key for key in keys(Study) if not re.search(rf"`\[?{key}\]?`", manual)] == []
+    manual = "".join(page.read_text() for page in REPOSITORY.glob("docs/*.md"))
+    assert [key for key in keys(Study) if not re.search(rf"`\[?{key}(\.NAME)?\]?`", manual)] == []
     pages = manual + (REPOSITORY / "README.md").read_text()
     examples = re.findall(r"```toml\n(.*?)```", pages, re.DOTALL)
     assert len(examples) > 1

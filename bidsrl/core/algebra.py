@@ -6,6 +6,7 @@ import numpy as np
 
 # Of unit-length columns. Anything smaller is rounding, or would multiply a variance by over 10¹⁴.
 SMALLEST_SINGULAR_VALUE = 1e-7
+HIGH_VIF = 5
 
 
 class Basis(NamedTuple):

@@ -15,6 +15,7 @@ class Options:
     participant_label: list[str] | None = None
     task: str | None = None
     space: str | None = None
+    bids_filter_file: Path | None = None
     nprocs: int | None = None
     work_dir: Path | None = None
     random_seed: int = 0

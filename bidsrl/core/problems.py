@@ -92,3 +92,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(name.casefold(), spellings, n=1):
         return f"Did you mean {spellings[nearest[0]]!r}?"
     return f"Choose from: {listing(spellings.values(), 30)}." if spellings else "There are none to choose from."
+
+
+def check_columns(names: Iterable[str], known: Iterable[str]) -> None:
+    known = list(known)
+    Problems(
+        Problem(f"There is no column {name!r}.", suggest(str(name), map(str, known)))
+        for name in names
+        if name not in known
+    ).raise_any()

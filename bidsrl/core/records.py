@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from bidsrl.core.problems import listing
 
 
@@ -57,3 +59,11 @@ def summarise(notes: Iterable[Note]) -> list[str]:
         people = sorted({str(note.participant) for note in own})
         lines.append(f"{topic} in {len(people)} participant(s): {listing(people, 4)}." if own[1:] else str(own[0]))
     return lines
+
+
+def incomplete_rows(table: pd.DataFrame, scope: str) -> list[Note]:
+    missing = table.isna()
+    return [
+        Note(f"There is no value for {listing(table.columns[row])}.", str(participant), scope)
+        for participant, row in missing[missing.any(axis=1)].iterrows()
+    ]

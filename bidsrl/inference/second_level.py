@@ -11,12 +11,12 @@ from nibabel.spatialimages import SpatialImage
 
 from bidsrl.core.algebra import basis
 from bidsrl.core.grid import Grid, unmask
-from bidsrl.core.problems import listing, refusal
+from bidsrl.core.problems import check_columns, listing, refusal
 from bidsrl.inference.clusters import Clusters, Threshold
 from bidsrl.inference.kernels import Lattice
 from bidsrl.inference.permutation import FreedmanLane, Permutation, corrected_p
 from bidsrl.inference.random_field import Field, count_resels, estimate_fwhm, false_discovery
-from bidsrl.regression.matrix import check_columns, check_estimable
+from bidsrl.regression.matrix import check_estimable
 
 BLOCK = 4096
 

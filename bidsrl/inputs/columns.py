@@ -8,7 +8,8 @@ from bidsrl.core.records import Note
 from bidsrl.design.matrix import onset_column
 from bidsrl.inputs.table import Table, clean, fold, label
 from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN
-from bidsrl.study import Column, Study, Trials
+from bidsrl.study import Study
+from bidsrl.study.behaviour import Column, Trials
 
 OPTIONAL = ("block", "condition", "response_time", "forgone_outcome", "stage")
 OWN_NAMES = ("onset", "duration", "choice", "cue", "response", "outcome", *OPTIONAL)

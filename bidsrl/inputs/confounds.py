@@ -11,6 +11,7 @@ from bidsrl.core.problems import Problems, refusal
 from bidsrl.inputs.table import Table, read_table
 
 DISPLACEMENT = "framewise_displacement"
+MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Confounds:
 
 
 def read_confounds(file: Path, names: Iterable[str], volumes: int) -> Confounds:
-    names = sorted(names)
+    names = sorted(MOTION)
     table = read_table(file, [*names, DISPLACEMENT])
     if len(table.rows) != volumes:
         cause = f"It has {len(table.rows)} rows, but the image has {volumes} volumes."

@@ -13,7 +13,7 @@ from bidsrl.core.problems import Exit, Problems, listing, refusal, suggest
 from bidsrl.core.records import Note, Run
 from bidsrl.inputs.layout import entities, index
 from bidsrl.models.lanes import conditions_of
-from bidsrl.study import SkinConductance
+from bidsrl.study.behaviour import SkinConductance
 
 SMALLEST_RESPONSE = 0.02  # µS
 MICROSIEMENS_PER = {"us": 1, "μs": 1, "microsiemens": 1, "umho": 1, "ns": 1e-3, "ms": 1e3, "s": 1e6}

@@ -2,8 +2,9 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
@@ -47,10 +48,21 @@ def _explain(file: Path, detail: dict[str, Any]) -> Problem:
     return Problem(f"{key} = {detail['input']!r} is not allowed.", f"{wanted}.", file)
 
 
-def _keys_at(place: tuple[str, ...]) -> list[str]:
+def _keys_at(place: tuple[str | int, ...]) -> list[str]:
+    """The keys of the section at a place. Parts that name no section are users' own names, or places in a list."""
     section: type[BaseModel] = Study
-    if place:
-        annotation = Study.model_fields[place[0]].annotation
-        kinds = [annotation, *get_args(annotation)]
-        section = next(kind for kind in kinds if hasattr(kind, "model_fields"))  # type: ignore[assignment]
+    own_name_next = False
+    for part in place:
+        if not own_name_next and part in section.model_fields:
+            annotation = section.model_fields[str(part)].annotation
+            section, own_name_next = next(sections_in(annotation), section), get_origin(annotation) is dict
+        else:
+            own_name_next = False
     return [field.alias or name for name, field in section.model_fields.items()]
+
+
+def sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for inner in get_args(annotation):
+        yield from sections_in(inner)

@@ -27,7 +27,23 @@ class Behaviour:
     model: Model
     # The roles, each event's onset, and participant_id, run, row, missed, onset and duration.
     trials: pd.DataFrame
+    tables: dict[str, Table]  # by run, with all of the file's columns
     notes: list[Note]
+
+    def has_column(self, name: str) -> bool:
+        return any(table.has(name) for table in self.tables.values())
+
+    def column(self, name: str, numeric: bool) -> pd.Series:
+        """Any column of the events files, for each trial. It is missing in the runs that lack it."""
+        problems, parts = Problems(), {}
+        for run, table in self.tables.items():
+            if table.has(name):
+                with problems.collect():
+                    cells = table.numbers(name) if numeric else pd.array(table.labels(name), "str")
+                    parts[run] = pd.Series(cells, table.rows)
+        problems.raise_any()
+        values = pd.concat(parts).reindex(pd.MultiIndex.from_frame(self.trials[["run", "row"]]))
+        return values.set_axis(self.trials.index)
 
     @property
     def participants(self) -> list[str]:
@@ -84,7 +100,9 @@ def read_behaviour(runs: list[Run], study: Study, model: Model | None, timed: bo
     if all(run.session is None for run in runs):
         trials = trials.drop(columns="session")
     used = {name: by_name[name] for name in trials["run"].unique()}
-    return Behaviour(used, roles, model, trials.reset_index(drop=True), notes)
+    return Behaviour(
+        used, roles, model, trials.reset_index(drop=True), {name: tables[run] for name, run in used.items()}, notes
+    )
 
 
 def _read_run(run: Run, table: Table, roles: Roles, stimulus: str, timed: bool, notes: list[Note]) -> pd.DataFrame:

@@ -42,6 +42,13 @@ class Output(Enum):
     MEASURES = "group/measures.tsv"
     REGIONS = "group/regions.tsv"
     REGRESSIONS = "group/regressions.tsv"
+    ANOVA = "group/anova.tsv"
+    REGRESSION_FITS = "group/regression_fits.tsv"
+    RANDOM_EFFECTS = "group/random_effects.tsv"
+    REGRESSION_COMPARISONS = "group/regression_comparisons.tsv"
+    JACKKNIFE = "group/jackknife.tsv"
+    CORRELATIONS = "group/correlations.tsv"
+    MEDIATION = "group/mediation.tsv"
     GROUP_MAP = "group/task-{task}_{space}_contrast-{contrast}_effect-{effect}_stat-{stat}_desc-{glm}_statmap.nii.gz"
 
     def path(self, root: Path, **entities: object) -> Path:

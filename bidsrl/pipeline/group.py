@@ -6,22 +6,21 @@ import pandas as pd
 
 from bidsrl.core.machine import Progress, silent
 from bidsrl.core.options import Options
-from bidsrl.core.problems import Exit, Problem, Problems, listing, refusal
+from bidsrl.core.problems import Exit, Problem, Problems, check_columns, listing, refusal
 from bidsrl.core.records import Note
 from bidsrl.inputs.phenotype import join
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
 from bidsrl.pipeline.behaviour import RERUN, fit_notes, main_request, provenance, write_estimates
 from bidsrl.pipeline.group_designs import plan_tests
-from bidsrl.pipeline.group_regions import measure_names, summarise_regions
+from bidsrl.pipeline.group_regions import measure_names, region_columns, summarise_regions
 from bidsrl.pipeline.job import Job, make_jobs
 from bidsrl.pipeline.log import log_notes, log_plan
-from bidsrl.pipeline.measures import MODEL_FIT, column_names, fitted_columns, fitted_names, read_known, used_columns
+from bidsrl.pipeline.measures import MODEL_FIT, column_names, fitted_columns, fitted_names, group_columns, read_known
 from bidsrl.pipeline.model_checks import check_models
 from bidsrl.pipeline.plan import Plan, make_plan
-from bidsrl.pipeline.regressions import coefficient_table, run_regressions
+from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
-from bidsrl.regression.matrix import check_columns
 from bidsrl.report.group import GroupPage
 
 
@@ -35,7 +34,9 @@ def run_group(options: Options, progress: Progress = silent) -> list[Path]:
     with problems.collect(plan.study_file):
         known = read_known(plan)
         from_regions = [name + ending for name in measure_names(plan).values() for ending in ("", "_mean")]
-        check_columns(used_columns(plan), [*known.table, *fitted_names(plan), *from_regions])
+        coming = [*fitted_names(plan), *from_regions]
+        check_columns(group_columns(plan), [*known.table, *coming])
+        check_regressions(plan, known.table, coming)
         predictors, predictor_notes = effect_tables(plan, known.table)
     if not options.dry_run:
         with problems.collect():
@@ -51,7 +52,7 @@ def run_group(options: Options, progress: Progress = silent) -> list[Path]:
     regions, fitted = summarise_regions(plan, scanned), fitted_columns(plan, fit)
     measures, descriptions = join([*known.sources, fitted, regions.measures], plan.participants)
     with problems.collect():
-        regressions, regression_notes = run_regressions(plan, measures, set(fitted.table))
+        regressions, regression_notes = run_regressions(plan, fit, measures, region_columns(plan))
     with problems.collect():
         tests, test_notes = plan_tests(plan, scanned, measures) if scanned else ([], [])
     problems.raise_any()
@@ -79,14 +80,12 @@ def run_group(options: Options, progress: Progress = silent) -> list[Path]:
         from bidsrl.pipeline.group_maps import write_group_maps
 
         notes += write_group_maps(plan, tests, scanned, step, page, progress)
-    if plan.regions:
+    if plan.imaging.regions:
         step.table(Output.REGIONS, regions.quality)
         page.add_regions(regions.quality)
-    if regressions:
-        recovery = fit.parameters.assign(column=column_names(fit.parameters)).drop_duplicates("column")
-        recovery = recovery.astype({"condition": str}).merge(checks[Output.RECOVERY], on=["parameter", "condition"])
-        step.table(Output.REGRESSIONS, coefficient_table(regressions), about={"Formulas": plan.study.regressions})
-        page.add_regressions(plan.study.regressions, regressions, recovery.set_index("column"))
+    recovery = fit.parameters.assign(column=column_names(fit.parameters)).drop_duplicates("column")
+    recovery = recovery.astype({"condition": str}).merge(checks[Output.RECOVERY], on=["parameter", "condition"])
+    write_regressions(plan, regressions, recovery.set_index("column"), step, page)
     log_notes(notes)
     notes = list(dict.fromkeys([*plan.notes, *(note for _, maps in finished for note in maps.notes), *notes]))
     excluded = [(note.participant, note.excluded_from, note.text) for note in notes if note.excluded_from]
@@ -97,7 +96,7 @@ def run_group(options: Options, progress: Progress = silent) -> list[Path]:
 
 
 def _check_grids(plan: Plan) -> None:
-    scans = [own[0] for own in plan.scans.values()]
+    scans = [own[0] for own in plan.imaging.scans.values()]
     if scans and scans[0].native:
         remedy = "Run both levels in a standard space, with --space."
         raise refusal("Images in each participant's own space cannot be compared.", remedy, scans[0].bold)

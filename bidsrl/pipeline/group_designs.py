@@ -7,12 +7,11 @@ import pandas as pd
 
 from bidsrl.core.names import camel_case, snake_case
 from bidsrl.core.problems import InputError, Problems, listing, refusal
-from bidsrl.core.records import Note
+from bidsrl.core.records import Note, incomplete_rows
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.plan import Plan
-from bidsrl.pipeline.regressions import incomplete_rows
 from bidsrl.regression.formula import Variable, variable_named
 from bidsrl.regression.matrix import INTERCEPT, check_estimable, complete_values, design_matrix
 
@@ -51,7 +50,7 @@ def plan_tests(
         notes += incomplete_rows(table, f"the group maps of {effect}")
         with problems.collect(plan.study_file, f"Group maps of {effect}: "):
             _design(effect, variables, table)
-        for glm in plan.glms:
+        for glm in plan.imaging.glms:
             for contrast in glm.contrasts:
                 names = {"glm": glm.name, "contrast": contrast.label, "stat": "effect"}
                 having = [job.participant for job, maps in scanned if maps.holds(Output.MAP, **names)]

@@ -40,14 +40,26 @@ class RegionSummaries:
 def measure_names(plan: Plan) -> dict[Key, str]:
     return {
         (region, glm.name, contrast.label): f"{region}_{glm.name}_{contrast.measure}"
-        for region in plan.regions
-        for glm in plan.glms
+        for region in plan.imaging.regions
+        for glm in plan.imaging.glms
         for contrast in glm.contrasts
     }
 
 
+def region_columns(plan: Plan) -> pd.DataFrame:
+    """What each region's column of the measures is of. The mean's column is `measure`, then `_mean`."""
+    rows = [
+        (region, glm.name, contrast.label, contrast.regressors[0].signal, contrast.regressors[0].condition, name)
+        for region in plan.imaging.regions
+        for glm in plan.imaging.glms
+        for contrast in glm.contrasts
+        for name in [f"{region}_{glm.name}_{contrast.measure}"]
+    ]
+    return pd.DataFrame(rows, columns=["region", "glm", "contrast", "signal", "condition", "measure"])
+
+
 def summarise_regions(plan: Plan, scanned: list[tuple[Job, Step]]) -> RegionSummaries:
-    regions = {name: resample(*region, scanned[0][0].scans[0].grid) for name, region in plan.regions.items()}
+    regions = {name: resample(*region, scanned[0][0].scans[0].grid) for name, region in plan.imaging.regions.items()}
     values = {job.participant: region_values(job, maps, regions) for job, maps in scanned}
     notes = [note for participant, own in values.items() for note in coverage_notes(participant, own)]
     for region in regions:

@@ -18,7 +18,8 @@ from bidsrl.models.model import Model
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.behaviour import fit_notes
-from bidsrl.pipeline.plan import FirstLevel, Plan
+from bidsrl.pipeline.imaging_plan import FirstLevel
+from bidsrl.pipeline.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,9 @@ def make_jobs(plan: Plan, fit: Fit, about: dict[str, Any]) -> Iterator[Job]:
             model_option=plan.options.model,
             parameters=fit.parameters,
             provenance=about,
-            glms=plan.glms,
-            scans=plan.scans.get(participant, []),
-            regions=plan.regions,
+            glms=plan.imaging.glms,
+            scans=plan.imaging.scans.get(participant, []),
+            regions=plan.imaging.regions,
             notes=[note for note in notes if note.participant in (None, participant)],
         )
 

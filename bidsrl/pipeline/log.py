@@ -19,15 +19,15 @@ def log_plan(plan: Plan) -> None:
     scale = (plan.frozen or plan.study.model).outcome_scale or outcomes.abs().max()
     counts = f"{len(behaviour.participants)} participants, {len(trials)} trials, {trials['missed'].sum()} missed"
     log.info(f"Task {plan.task}: {counts}. Model: {behaviour.model.name}.")
-    columns = behaviour.roles.trials | (behaviour.roles.onsets if plan.scans else {})
+    columns = behaviour.roles.trials | (behaviour.roles.onsets if plan.imaging.scans else {})
     log.info("Columns: " + ", ".join(f"{role} = {column}" for role, column in columns.items()) + ".")
     for role in trials.filter(["condition", "cue", "choice"]):
         if len(counts := trials[role].value_counts().sort_index()) <= MOST_LABELS:
             log.info(f"Trials by {role}: {listing(f'{label} ({count})' for label, count in counts.items())}.")
     log.info(f"Outcomes run from {outcomes.min():g} to {outcomes.max():g}, and are divided by {scale:g}.")
-    if scans := [scan for own in plan.scans.values() for scan in own]:
-        log.info(f"Images: {len(scans)} runs of {len(plan.scans)} participants, in {scans[0].space_entities}.")
-        for glm in plan.glms:
+    if scans := [scan for own in plan.imaging.scans.values() for scan in own]:
+        log.info(f"Images: {len(scans)} runs of {len(plan.imaging.scans)} participants, in {scans[0].space_entities}.")
+        for glm in plan.imaging.glms:
             log.info(f"GLM {glm.name}: {listing((contrast.label for contrast in glm.contrasts), 50)}.")
     log_notes(plan.notes)
 

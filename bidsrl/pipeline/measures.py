@@ -16,7 +16,8 @@ from bidsrl.inputs.freesurfer import ESSENTIAL, read_volumes
 from bidsrl.inputs.phenotype import Source, join, phenotype_files, read_phenotype, set_apart
 from bidsrl.models.lanes import LEARNER
 from bidsrl.pipeline.plan import EVERYTHING, Plan
-from bidsrl.regression.formula import parse, variable_named
+from bidsrl.pipeline.regression_plan import named_columns
+from bidsrl.regression.formula import variable_named
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +38,12 @@ class Known:
     notes: list[Note]
 
 
+def group_columns(plan: Plan) -> list[str]:
+    return [variable_named(name).column for name in (*plan.study.group.effects, *plan.study.group.covariates)]
+
+
 def used_columns(plan: Plan) -> list[str]:
-    in_formulas = [column for formula in plan.study.regressions.values() for column in parse(formula).columns]
-    in_group = [variable_named(name).column for name in (*plan.study.group.effects, *plan.study.group.covariates)]
-    return list(dict.fromkeys([*in_group, *in_formulas]))
+    return list(dict.fromkeys([*group_columns(plan), *named_columns(plan.study.regressions)]))
 
 
 def read_known(plan: Plan) -> Known:
@@ -60,10 +63,10 @@ def read_known(plan: Plan) -> Known:
             descriptions["icv"] = "FreeSurfer's estimated total intracranial volume, in mm³."
             computed.append(Source(folder, volumes, descriptions))
     problems.raise_any()
-    if plan.derivatives and plan.scans:
+    if plan.derivatives and plan.imaging.scans:
         motion = {
             participant: np.nanmean(np.concatenate([scan.confounds.displacement for scan in scans]))
-            for participant, scans in plan.scans.items()
+            for participant, scans in plan.imaging.scans.items()
         }
         description = {"head_motion": "The mean framewise displacement over all volumes, in mm."}
         computed.append(Source(plan.derivatives, pd.DataFrame({"head_motion": motion}), description))

@@ -5,15 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from bidsrl.core.problems import Problems, listing, refusal, suggest
+from bidsrl.core.problems import Problems, check_columns, listing, refusal, suggest
 from bidsrl.inputs.model_file import try_out
 from bidsrl.inputs.phenotype import join, phenotype_files, read_phenotype
 from bidsrl.inputs.trials import Behaviour
 from bidsrl.models.lanes import check_usable
 from bidsrl.models.model import CHOICE, PAVLOVIAN, Model
 from bidsrl.models.registry import find_model
-from bidsrl.regression.matrix import check_columns
-from bidsrl.study import ModelSettings
+from bidsrl.study.behaviour import ModelSettings
 
 # A response that merely habituates looks much like one that follows associability.
 DEFAULT_RIVALS = {CHOICE: ["rw"], PAVLOVIAN: ["pavlovian_rw", "pavlovian_rw+habituation_slope"]}

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from bidsrl.core.algebra import HIGH_VIF
 from bidsrl.core.records import Note, Run
 from bidsrl.design.matrix import Design, build_design
 from bidsrl.design.modulators import standardise
-from bidsrl.outputs.glossary import SIGNALS
+from bidsrl.outputs.glossary.behaviour import SIGNALS
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
 from bidsrl.pipeline.job import Job
 
-HIGH_VIF = 5
 MANY_CENSORED = 0.2
 
 
@@ -34,7 +34,7 @@ def build_regressors(job: Job) -> Regressors:
                 glm.modulators,
                 glm.contrasts,
                 scan.timing,
-                scan.confounds.columns[list(dict.fromkeys(glm.settings.confounds))],
+                scan.confounds.columns,
                 scan.confounds.censored(glm.settings.censor_displacement),
                 glm.settings.high_pass,
             )

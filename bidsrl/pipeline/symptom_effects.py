@@ -8,10 +8,9 @@ import pandas as pd
 from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress
 from bidsrl.core.problems import InputError
-from bidsrl.core.records import Note
+from bidsrl.core.records import Note, incomplete_rows
 from bidsrl.pipeline.model_checks import like_main
 from bidsrl.pipeline.plan import Plan
-from bidsrl.pipeline.regressions import incomplete_rows
 from bidsrl.regression.formula import Variable, variable_named
 from bidsrl.regression.linear import regress
 from bidsrl.regression.matrix import complete_values, design_matrix

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.problems import InputError, refusal, suggest
+from bidsrl.core.problems import InputError, suggest
+from bidsrl.core.syntax import Reader
 
-LONGEST, DEEPEST, MOST_TERMS = 10_000, 20, 500
+MOST_TERMS = 500
 
 TRANSFORMS: dict[str, Callable[[pd.Series], pd.Series]] = {
     "factor": lambda values: values.astype("category"),
@@ -19,7 +20,6 @@ TRANSFORMS: dict[str, Callable[[pd.Series], pd.Series]] = {
     "scale": lambda values: (values - values.mean()) / values.std(),
     "sqrt": np.sqrt,
 }
-TOKEN = re.compile(r"`[^`]+`|[\w.]+|\S")
 
 
 class Variable(NamedTuple):
@@ -57,30 +57,19 @@ def variable_named(name: str) -> Variable:
     return Variable(call[2].strip(" `"), call[1]) if call and call[1] in TRANSFORMS else Variable(name)
 
 
-class _Parser:
+class _Parser(Reader):
     """Recursive descent: `:` binds tighter than `*`, and that tighter than `+` and `-`."""
 
+    kind, example = "formula", "y ~ a * b + c"
+
     def __init__(self, text: str) -> None:
-        self.text = text
-        if len(text) > LONGEST:
-            raise self.error(f"is longer than {LONGEST} characters", "Shorten it.")
-        self.tokens = ["", *reversed(TOKEN.findall(text))]
+        super().__init__(text)
         self.seen: dict[Variable, int] = {}
-
-    def error(self, cause: str, remedy: str = "Write it like 'y ~ a * b + c'.") -> InputError:
-        return refusal(f"The formula {self.text[:200]!r} {cause}.", remedy)
-
-    def take(self, *wanted: str) -> str | None:
-        return self.tokens.pop() if self.tokens[-1] in wanted else None
-
-    def expect(self, wanted: str) -> None:
-        if self.take(wanted) is None:
-            raise self.unexpected()
 
     def unexpected(self) -> InputError:
         if self.tokens[-1] == "|":
             return self.error("has a random effect", "Only fixed effects are supported.")
-        return self.error(f"has an unexpected {self.tokens[-1]!r}" if self.tokens[-1] else "ends too soon")
+        return super().unexpected()
 
     def formula(self) -> Formula:
         outcome = self.variable()
@@ -92,8 +81,7 @@ class _Parser:
         return Formula(outcome, tuple(sorted(terms, key=len)))
 
     def sum(self, terms: list[Term], depth: int) -> list[Term]:
-        if depth > DEEPEST:
-            raise self.error(f"nests deeper than {DEEPEST} brackets", "Simplify it.")
+        self.check_depth(depth)
         sign: str | None = self.take("-") or "+"
         while sign:
             if depth == 0 and (constant := self.take("0", "1")):
@@ -137,11 +125,6 @@ class _Parser:
             self.expect(")")
         self.seen.setdefault(variable, len(self.seen))
         return variable
-
-    def name(self) -> str:
-        if not re.fullmatch(r"`.+`|[^\W\d][\w.]*", self.tokens[-1]):
-            raise self.unexpected()
-        return self.tokens.pop().strip("`")
 
     def join(self, terms: list[Term]) -> list[Term]:
         """Without repeats, and with variables in order of first mention, as R names them."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.core.algebra import collinear
-from bidsrl.core.problems import Problem, Problems, listing, refusal, suggest
+from bidsrl.core.problems import check_columns, listing, refusal
 from bidsrl.regression.formula import TRANSFORMS, Term, Variable
 
 INTERCEPT = "(Intercept)"
@@ -17,13 +17,6 @@ INTERCEPT = "(Intercept)"
 class Matrix:
     table: pd.DataFrame
     columns_of: dict[Term, list[str]]
-
-
-def check_columns(names: list[str], known: list[str]) -> None:
-    unknown = [name for name in names if name not in known]
-    Problems(
-        Problem(f"There is no column {name!r}.", suggest(str(name), map(str, known))) for name in unknown
-    ).raise_any()
 
 
 def complete_values(variables: list[Variable], table: pd.DataFrame) -> dict[Variable, pd.Series]:

@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine
 from bidsrl.core.grid import Grid
 from bidsrl.design.convolve import Timing
 from bidsrl.glm.smoothing import Smoother
-from bidsrl.study import MOTION
+from bidsrl.inputs.confounds import MOTION
 
 # An ellipsoid about the size of the brain in MNI space, in mm.
 CENTRE, RADII = np.array([0.0, -16.0, 8.0]), np.array([68.0, 86.0, 62.0])

@@ -1,6 +1,4 @@
-"""What each column and statistic of the outputs means, for their sidecars."""
-
-import re
+"""The columns of the tables about behaviour and the learning model."""
 
 from bidsrl.outputs.names import Output
 
@@ -15,25 +13,6 @@ SIGNALS = {
     "uncertainty": "The Kalman filter's variance of the chosen value, in units of the outcome's noise.",
     "kalman_gain": "The Kalman filter's learning rate for the chosen option.",
     "cue_value": "The cue's own value, whichever action is taken.",
-}
-SHARED = {
-    "participant_id": "The participant.",
-    "session": "The session.",
-    "condition": "The condition, which has its own parameters; n/a if the study has none.",
-    "model": "The learning model.",
-    "parameter": "The model's parameter.",
-    "glm": "The first-level GLM.",
-    "contrast": "The first-level contrast.",
-    "region": "The region.",
-    "voxels": "The region's voxels that were used: those in the brain mask that have signal.",
-    "coverage": "The share of the region's voxels that were used.",
-    "converged": "Whether the fit passed every convergence check.",
-    "r_hat": "Rank-normalised split R-hat.",
-    "ess": "The bulk effective sample size.",
-    "group": "The group, which has a population of its own.",
-    "protected_exceedance": "The probability that the model is the commonest, allowing that none may be; from −AICc/2.",
-    "low": "The lower end of the 95% interval.",
-    "high": "The upper end of the 95% interval.",
 }
 COLUMNS = {
     Output.MODULATORS: SIGNALS
@@ -56,17 +35,6 @@ COLUMNS = {
         "forgone_outcome": "What the other option would have paid.",
         "stage": "Acquisition or reversal.",
     },
-    Output.DESIGN: {
-        r"drift_\d+": "A cosine of the high-pass filter.",
-        r"censored_\d+": "Removes this volume, counted from 0.",
-        "constant": "The run's mean.",
-    },
-    Output.VIF: {
-        "regressor": "A column of the design.",
-        "vif": "Its variance inflation, after the filter, censoring and confounds; inf if it is collinear.",
-        "flagged": "Whether the VIF is above 5.",
-    },
-    Output.REGION_MEANS: {"mean": "The mean effect over the region's voxels, in the units of the effect map."},
     Output.PARAMETERS: {
         "estimate": "On the natural scale: the posterior mean, or for map and mle the mode.",
         "sd": "The posterior SD; for map and mle, by Laplace's approximation.",
@@ -146,50 +114,4 @@ COLUMNS = {
         "n": "Participants.",
     },
     Output.EXCLUSIONS: {"scope": "What the participant was left out of.", "reason": "Why."},
-    Output.CLUSTERS: {
-        "effect": "`mean` for the group mean; else the column that the maps were regressed on.",
-        "direction": "The sign of the effect.",
-        "size": "Voxels in the cluster.",
-        "peak_t": "The cluster's most extreme t.",
-        "[xyz]": "The peak's coordinate, in mm.",
-        "p_uncorrected": "The random-field p-value of the cluster's size.",
-        "p_fwe": "The family-wise random-field p-value; doubled when both directions are tested.",
-        "q_fdr": "The topological false discovery rate; doubled when both directions are tested.",
-        "p_permutation": "The family-wise p-value of the cluster's mass, by permutation.",
-        "p_family": "p_permutation, Bonferroni-corrected over all the maps that were tested.",
-        "n": "Participants in the test.",
-    },
-    Output.REGIONS: {
-        "measure": "The eigenvariate's column in measures.tsv.",
-        "n": "Participants with this contrast.",
-        "variance_explained": "The share of the uncentred sum of squares that the eigenvariate explains.",
-        "correlation_with_mean": "The eigenvariate's correlation with the region's mean, over participants.",
-        "flagged": "Whether that correlation is below 0.9.",
-    },
-    Output.REGRESSIONS: {
-        "regression": "The regression's name in the study file.",
-        "term": "The term, named as in R.",
-        "estimate": "The coefficient.",
-        "standardized": "The coefficient × the SD of the term's column / the SD of the outcome.",
-        "se": "The coefficient's standard error.",
-        "statistic": "t.",
-        "df": "The residual degrees of freedom.",
-        "p": "The two-sided p-value, not corrected for other regressions.",
-        "n": "Participants with every column of the formula.",
-        "vif": "The term's variance inflation.",
-    },
 }
-STATISTICS = {
-    "effect": "The effect, in percent of the voxel's mean signal, per impulse of unit area or per SD of a modulator.",
-    "variance": "The variance of the effect.",
-    "t": "Student's t.",
-    "z": "The normal deviate with the same tail probability as t.",
-    "tFdr": "t in the clusters that survive topological FDR; 0 in the rest of the mask.",
-    "tPermutation": "t in the clusters whose mass survives the permutation test; 0 in the rest of the mask.",
-    "pVoxel": "The family-wise p-value of each voxel, by permutation.",
-}
-
-
-def describe(output: Output, column: str) -> str:
-    known = COLUMNS.get(output, {}) | SHARED
-    return next(text for pattern, text in known.items() if re.fullmatch(pattern, column))

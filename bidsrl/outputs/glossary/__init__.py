@@ -1,0 +1,32 @@
+"""What each column and statistic of the outputs means, for their sidecars."""
+
+import re
+
+from bidsrl.outputs.glossary import behaviour, imaging, regressions
+from bidsrl.outputs.names import Output
+
+COLUMNS = behaviour.COLUMNS | imaging.COLUMNS | regressions.COLUMNS
+SHARED = {
+    "participant_id": "The participant.",
+    "session": "The session.",
+    "condition": "The condition, which has its own parameters; n/a if the study has none.",
+    "model": "The learning model.",
+    "parameter": "The model's parameter.",
+    "glm": "The first-level GLM.",
+    "contrast": "The first-level contrast.",
+    "region": "The region.",
+    "voxels": "The region's voxels that were used: those in the brain mask that have signal.",
+    "coverage": "The share of the region's voxels that were used.",
+    "converged": "Whether the fit passed every convergence check.",
+    "r_hat": "Rank-normalised split R-hat.",
+    "ess": "The bulk effective sample size.",
+    "group": "The group, which has a population of its own.",
+    "protected_exceedance": "The probability that the model is the commonest, allowing that none may be; from −AICc/2.",
+    "low": "The lower end of the 95% interval.",
+    "high": "The upper end of the 95% interval.",
+}
+
+
+def describe(output: Output, column: str) -> str:
+    patterns = [*COLUMNS.get(output, {}).items(), *SHARED.items()]
+    return next(text for pattern, text in patterns if re.fullmatch(pattern, column))

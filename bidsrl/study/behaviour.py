@@ -1,0 +1,45 @@
+"""The study file's sections about trials and the learning model."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from bidsrl.study.section import Section
+
+
+class Column(Section):
+    source: str = Field(alias="from")
+    recode: dict[str, str | float]
+
+
+class Trials(Section):
+    choice: str | None = None
+    options: list[str] = []
+    cue: str | None = None
+    response: str | None = None
+    outcome: str = "outcome"
+    forgone_outcome: str | None = None
+    stage: str | None = None
+    block: str | None = None
+    condition: str | None = None
+    response_time: str | None = None
+    response_precedes_outcome: bool = False
+
+
+class SkinConductance(Section):
+    column: str = "skin_conductance"
+    threshold: Annotated[float, Field(gt=0)] | None = None
+
+
+class ModelSettings(Section):
+    name: str | None = None
+    compare: list[str] | None = None
+    method: Literal["hierarchical", "map", "mle"] = "hierarchical"
+    fixed: dict[str, float | dict[str, float]] = {}
+    free: list[str] = []
+    shared: list[str] = []
+    outcome_scale: Annotated[float, Field(gt=0)] | None = None
+    priors: Literal["default", "brown", "homan"] = "default"
+    two_stage: bool = False
+    groups: str | None = None
+    frozen: str | None = None
