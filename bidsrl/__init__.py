@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from bidsrl.core.problems import InputError
     from bidsrl.fitting.fit import fit
     from bidsrl.fitting.selection import select_models
-    from bidsrl.inference.second_level import second_level
+    from bidsrl.inference.from_images import second_level
     from bidsrl.models.evaluate import evaluate
     from bidsrl.models.model import Model, Parameter, Range
     from bidsrl.regions.summaries import eigenvariate
@@ -37,7 +37,7 @@ _HOMES = {
     "evaluate": "models.evaluate",
     "fit": "fitting.fit",
     "regress": "regression.linear",
-    "second_level": "inference.second_level",
+    "second_level": "inference.from_images",
     "select_models": "fitting.selection",
 }
 

@@ -4,11 +4,14 @@ import pytest
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 from support import REFERENCE, read_json, read_tsv
 
+from bidsrl import InputError
 from bidsrl.design.contrasts import list_contrasts
-from bidsrl.design.convolve import Timing, canonical_response, convolve, cosine_drifts
-from bidsrl.design.defaults import choose_modulators
-from bidsrl.design.matrix import build_design
-from bidsrl.design.modulators import standardise
+from bidsrl.design.convolve import Timing, canonical_response, convolve, cosine_drifts, response_basis
+from bidsrl.design.defaults import default_modulators
+from bidsrl.design.estimation import plan_estimation
+from bidsrl.design.matrix import build_design, task_columns
+from bidsrl.design.modulators import describe_signals, heights_of, rescale
+from bidsrl.design.task import Event, Task
 from bidsrl.models.registry import MODELS
 
 SIGNALS = ["outcome", "value", "prediction_error"]
@@ -16,7 +19,9 @@ SIGNALS = ["outcome", "value", "prediction_error"]
 
 def test_response_equals_spm():
     for case in read_json(REFERENCE / "design/hrf/expected.json")["hrf"]:
-        np.testing.assert_allclose(canonical_response(case["dt"]), case["canonical"], rtol=0, atol=1e-8)
+        expected = [case[name] for name in ("canonical", "time_derivative", "dispersion_derivative")]
+        np.testing.assert_allclose(response_basis(case["dt"], 2).T, expected, rtol=0, atol=1e-8)
+        np.testing.assert_allclose(canonical_response(case["tr"]), case["hrf_at_tr"], rtol=0, atol=1e-8)
 
 
 def test_filter_equals_spm():
@@ -25,17 +30,21 @@ def test_filter_equals_spm():
         np.testing.assert_allclose(drifts.T, np.reshape(case["columns"], (-1, case["n_scans"])), rtol=0, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["sticks_noorth_tr2", "sticks_noorth_centred_tr0p8"])
-def test_columns_equal_spm(name):
-    folder = REFERENCE / "design" / name
-    case, events = read_json(folder / "expected.json"), read_tsv(folder / "events.tsv")
-    columns = []
+@pytest.mark.parametrize("file", sorted(REFERENCE.glob("design/*/events.tsv")), ids=lambda file: file.parent.name)
+def test_columns_and_their_names_equal_spm(file):
+    case, events, columns = read_json(file.with_name("expected.json")), read_tsv(file), {}
+    derivatives = ("time", "dispersion")[: case["n_basis_functions"] - 1]
     for condition in case["conditions"]:
-        rows = events[events["trial_type"] == condition["name"]].assign(one=1.0)
-        heights = rows[["one", *condition["modulators"]]].to_numpy()
-        columns.append(convolve(rows["onset"].to_numpy(), heights, Timing(case["n_scans"], case["tr"])))
-    expected = read_tsv(folder / "expected_design.tsv").drop(columns="constant")
-    np.testing.assert_allclose(np.hstack(columns), expected, rtol=0, atol=1e-8)
+        name, signals = condition["name"], condition["modulators"]
+        rows = events[events["trial_type"] == name].assign(missed=False).rename(columns={"onset": f"onset_{name}"})
+        task = Task((event(name, signals, "duration"),), "raw", condition["orthogonalise"], derivatives)
+        columns |= task_columns(task, rows, heights_of(rows, signals, "raw"), Timing(case["n_scans"], case["tr"]))
+    expected = read_tsv(file.with_name("expected_design.tsv")).drop(columns="constant")
+    pd.testing.assert_frame_equal(pd.DataFrame(columns), expected, rtol=0, atol=1e-8)
+
+
+def event(name, signals=(), *rest, **named):
+    return Event(name, {signal: signal for signal in signals}, *rest, **named)
 
 
 @pytest.mark.parametrize("timing", [Timing(30, 2.0, 0.98), Timing(60, 1.0, 0.0), Timing(80, 0.8, 0.3)])
@@ -55,29 +64,39 @@ def trials(**changes):
     return table.assign(prediction_error=table["outcome"] - table["value"]).assign(**changes)
 
 
-def design_of(table, signals):
-    modulators, random = {"outcome": signals}, np.random.default_rng(1)
+def design_of(table, signals, split=(), **settings):
+    task, random, timing = (
+        Task((event("outcome", signals, split=split),), **settings),
+        np.random.default_rng(1),
+        Timing(180, 2.0),
+    )
     confounds = pd.DataFrame(random.normal(size=(180, 2)).cumsum(axis=0), columns=["trans_x", "rot_z"])
-    contrasts, censored = list_contrasts(modulators, [None]), np.isin(np.arange(180), [0, 70])
-    return build_design(
-        standardise(table, SIGNALS)[0], modulators, contrasts, Timing(180, 2.0), confounds, censored, 128
-    )
+    columns = task_columns(task, table, heights_of(table, signals, task.scale), timing)
+    return build_design(columns, timing, confounds, np.isin(np.arange(180), [0, 70]), 128)
 
 
-def test_z_scores_are_within_condition_and_skip_missing_values():
-    table = pd.DataFrame(
-        {"condition": list("aabbab"), "value": [1, 3, 10, 30, np.nan, 20], "flat": 0.7 + 1e-12 * np.arange(6)}
-    )
-    scored, scales = standardise(table, ["value", "flat"])
-    np.testing.assert_allclose(scored["value_z"], [-(0.5**0.5), 0.5**0.5, -1, 1, np.nan, 0])
-    assert scored["flat_z"].isna().all()
-    assert scales.query("signal == 'value'")[["mean", "trials"]].to_numpy().tolist() == [[2, 2], [20, 3]]
+def contrasts_of(table, signals, named=None, split=(), **settings):
+    task = Task((event("outcome", signals, split=split),), **settings)
+    return {contrast.label: contrast for contrast in list_contrasts(task, table, named or {})}
 
 
-def test_design_ignores_a_modulators_offset_and_order():
+def test_modulators_are_scaled_within_condition_and_a_missing_value_counts_as_average():
+    table = pd.DataFrame({"condition": list("aabbabb"), "value": [1, 3, 10, 30, np.nan, 20, 99]})
+    table = table.assign(flat=0.7 + 1e-12 * np.arange(7), missed=np.arange(7) == 6)
+    np.testing.assert_allclose(rescale(table, ["value"])["value"], [-(0.5**0.5), 0.5**0.5, -1, 1, np.nan, 0, np.nan])
+    assert rescale(table, ["flat"])["flat"].isna().all()
+    assert heights_of(table, ["value"], "centred")["value"][:6].tolist() == [-1, 1, -10, 10, 0, 0]
+    assert heights_of(table, ["value"], "raw")["value"][:6].tolist() == [1, 3, 10, 30, 2, 20]
+    assert describe_signals(table, ["value"])[["mean", "trials"]].to_numpy().tolist() == [[2, 2], [20, 3]]
+
+
+def test_design_ignores_a_modulators_offset_and_unless_orthogonalised_its_order():
+    shifted, order = trials(value=lambda table: table["value"] + 100), ["outcome", "prediction_error"]
     plain = design_of(trials(), ["outcome", "value"]).table
-    other = design_of(trials(value=lambda table: table["value"] + 100), ["value", "outcome"]).table
-    pd.testing.assert_frame_equal(other[plain.columns], plain, atol=1e-10)
+    pd.testing.assert_frame_equal(design_of(shifted, ["value", "outcome"]).table[plain.columns], plain, atol=1e-10)
+    one, other = (design_of(trials(), signals, orthogonalise=True).task for signals in (order, order[::-1]))
+    assert one["outcome_x_outcome"].corr(other["outcome_x_outcome"]) < 0.7
+    np.testing.assert_allclose(np.triu(one.T @ one, 1), 0, atol=1e-10)
 
 
 def test_vif_equals_statsmodels_on_the_filtered_design():
@@ -87,6 +106,13 @@ def test_vif_equals_statsmodels_on_the_filtered_design():
     filtered = rest - removed.to_numpy() @ np.linalg.lstsq(removed, rest)[0]
     np.testing.assert_allclose(design.vif, [variance_inflation_factor(filtered.to_numpy(), i) for i in range(3)])
     assert design.vif["outcome_x_outcome"] > 2  # the two are correlated, so this is not 1 against 1
+    np.testing.assert_allclose(design.correlations, np.corrcoef(filtered.T)[:3])
+    products, rows = (filtered.T @ filtered).to_numpy(), np.eye(design.table.shape[1])
+    assert design.contrast_vif(rows[1]) == pytest.approx(design.vif.iloc[1])
+    for weights in (rows[1] - rows[2], rows[1] + rows[2]):
+        own = weights[:5]
+        expected = own @ np.linalg.inv(products) @ own / (own**2 / np.diag(products)).sum()
+        assert design.contrast_vif(weights) == pytest.approx(expected)
 
 
 def test_missed_trials_have_their_own_regressor():
@@ -98,30 +124,92 @@ def test_missed_trials_have_their_own_regressor():
 
 
 def test_dependent_and_flat_modulators_have_no_contrast():
+    contrasts = contrasts_of(trials(), SIGNALS)
+
+    def why(label, design):
+        return plan_estimation(contrasts[label], {"run": design}).left_out.get("run")
+
     design = design_of(trials(), SIGNALS)
-    assert list(design.weights) == ["outcomeOnset"]
-    assert "outcome_x_outcome, outcome_x_value, outcome_x_prediction_error are" in design.inestimable["value"]
+    assert why("outcomeOnset", design) is None
+    assert "outcome_x_outcome, outcome_x_value, outcome_x_prediction_error are" in why("value", design)
     assert np.isinf(design.vif["outcome_x_value"])
-    assert "does not vary" in design_of(trials(value=0.5), ["value"]).inestimable["value"]
+    assert "does not vary" in why("value", design_of(trials(value=0.5), ["value"]))
+    assert "does not vary" in why("predictionError", design_of(trials(), SIGNALS, orthogonalise=True))
 
 
 def test_contrast_labels():
-    contrasts = list_contrasts({"cue": ["value"], "outcome": ["prediction_error", "value"]}, ["CS+", "big loss"])
-    assert [contrast.label for contrast in contrasts[1:4]] == [
-        "valueBigLossCue",
-        "predictionErrorCSPlus",
-        "predictionErrorBigLoss",
+    table = trials(condition=["CS+", "big loss"] * 25, side=["L"] * 25 + ["R"] * 25)
+    task = Task((event("cue", ["value"]), event("outcome", ["prediction_error", "value"], split=("side",))))
+    contrasts = list_contrasts(task, table, {})
+    labels = [contrast.label for contrast in contrasts]
+    assert labels[1:4] == ["valueBigLossCue", "predictionErrorCSPlusL", "predictionErrorCSPlusR"]
+    assert labels[-4:] == ["cueOnset", "outcomeOnset", "outcomeOnsetL", "outcomeOnsetR"]
+    assert contrasts[4].measure == "prediction_error_big_loss_L"
+
+
+def weights_in(design, contrast):
+    own = plan_estimation(contrast, {"run": design}).weights["run"]
+    return [{name: weight for name, weight in zip(design.table, row, strict=True) if weight} for row in own.values()]
+
+
+def test_a_name_that_leaves_a_level_out_is_the_mean_over_it():
+    table, split = trials(cue=list("AB") * 25, stage=["early"] * 20 + ["late"] * 30), ("cue", "stage")
+    named = {
+        "a_over_b": ["outcome_A - outcome_B"],
+        "early": ["2 * (outcome_x_value_A_early - outcome_x_value_B_early) / 4"],
+        "any": [
+            "outcome_A_early - outcome_A_late",
+            "outcome_A_late - outcome_B_late",
+            "outcome_B_late - outcome_A_early",
+        ],
+    }
+    contrasts, design = contrasts_of(table, ["value"], named, split), design_of(table, ["value"], split)
+    assert weights_in(design, contrasts["aOverB"]) == [
+        {"outcome_A_early": 0.5, "outcome_A_late": 0.5, "outcome_B_early": -0.5, "outcome_B_late": -0.5}
     ]
-    assert [contrast.label for contrast in contrasts[-2:]] == ["cueOnset", "outcomeOnset"]
-    assert contrasts[3].measure == "prediction_error_big_loss"
+    assert weights_in(design, contrasts["early"]) == [{"outcome_x_value_A_early": 0.5, "outcome_x_value_B_early": -0.5}]
+    assert len(weights_in(design, contrasts["any"])) == 2  # the third row follows from the others
+
+
+def test_a_contrast_uses_the_runs_that_have_all_of_it_or_else_each_terms_own():
+    table = trials(condition=["gain", "loss"] * 25)
+    contrast = contrasts_of(table, [], {"valence": ["outcome_loss - outcome_gain"]})["valence"]
+    runs = {name: design_of(rows, []) for name, rows in table.groupby("condition")}
+    apart = plan_estimation(contrast, runs)
+    assert (apart.possible, list(apart.weights), apart.combination.tolist()) == (True, ["gain", "loss"], [[1, -1]])
+    together = plan_estimation(contrast, runs | {"both": design_of(table, [])})
+    assert (list(together.weights), list(together.left_out)) == (["both"], ["gain", "loss"])
+    assert not plan_estimation(contrast, {"gain": runs["gain"]}).possible
+
+
+def test_sessions_apart_give_each_contrast_for_each_session_unless_it_names_them():
+    named = {"twice": ["2 * outcome"], "change": ["outcome_ses_post - outcome_ses_pre"]}
+    contrasts = contrasts_of(trials(session=["pre"] * 25 + ["post"] * 25), ["value"], named, sessions_apart=True)
+    assert list(contrasts) == [
+        f"{name}Ses{session}" for name in ("value", "outcomeOnset", "twice") for session in ("Post", "Pre")
+    ] + ["change"]
+    assert [regressor.name for regressor in contrasts["twiceSesPre"].regressors] == ["outcome_ses_pre"]
+
+
+@pytest.mark.parametrize(
+    ("named", "message"),
+    [
+        ({"c": ["outcome_x_valu"]}, "Did you mean 'outcome_x_value'"),
+        ({"c": ["outcome_1 - outcome_0"]}, "the levels of two columns"),
+        ({"c": ["outcome * outcome"]}, "not a weighted sum"),
+        ({"c": ["outcome - outcome"]}, "not a weighted sum"),
+        ({"outcome_onset": ["outcome"]}, "Two contrasts would be named"),
+    ],
+)
+def test_doubtful_contrasts_are_refused(named, message):
+    table = trials(won=list("01") * 25, right=list("00011") * 10)
+    with pytest.raises(InputError, match=message):
+        contrasts_of(table, ["value"], named, ("won", "right"))
 
 
 def test_default_modulators():
-    at_outcome = ("outcome", "prediction_error", "associability")
-    assert choose_modulators(None, ["cue", "outcome"], MODELS["hybrid"]) == {"cue": ("value",), "outcome": at_outcome}
-    assert choose_modulators(None, ["trial"], MODELS["hybrid"]) == {"trial": at_outcome}
-    assert choose_modulators(None, ["cue", "outcome", "press"], MODELS["rw"]) == {
-        "cue": ("choice_probability",),
-        "outcome": at_outcome[:2],
-        "press": (),
-    }
+    at_outcome = ["outcome", "prediction_error", "associability"]
+    assert default_modulators(["cue", "outcome"], MODELS["hybrid"]) == {"cue": ["value"], "outcome": at_outcome}
+    assert default_modulators(["trial"], MODELS["hybrid"]) == {"trial": at_outcome}
+    expected = {"cue": ["choice_probability"], "outcome": at_outcome[:2]}
+    assert default_modulators(["cue", "outcome", "press"], MODELS["rw"]) == expected

@@ -6,7 +6,7 @@ from support import REFERENCE, read_json, read_tsv
 import bidsrl
 from bidsrl.core.grid import Grid
 from bidsrl.inputs.freesurfer import read_aseg, read_volumes
-from bidsrl.regions.masks import resample
+from bidsrl.regions.masks import Mask, millimetres
 from bidsrl.regions.summaries import first_component
 
 
@@ -21,9 +21,9 @@ def test_a_mask_stays_on_its_side_of_the_brain(real_data):
     # The two spaces store x in opposite directions.
     name = "atlases/tpl-MNI152NLin{}Asym_res-02_atlas-TianS1_dseg.nii.gz"
     source, target = (nibabel.load(real_data / name.format(space)) for space in ("6", "2009c"))
-    mask = resample(source.get_fdata() == 2, Grid.of(source), Grid.of(target))
-    assert mask.sum() == 350
-    centre = nibabel.affines.apply_affine(target.affine, np.argwhere(mask)).mean(axis=0)
+    voxels = Mask.of(source.get_fdata() == 2, Grid.of(source)).on(Grid.of(target))
+    assert len(voxels) == 350
+    centre = millimetres(voxels, Grid.of(target)).mean(axis=0)
     np.testing.assert_allclose(centre, [24, -4, -19], atol=1.5)
 
 
@@ -36,7 +36,7 @@ def test_a_mask_stays_on_its_side_of_the_brain(real_data):
     ],
 )
 def test_real_freesurfer_volumes(real_data, folder, participant, expected):
-    volumes, notes = read_volumes(real_data / "freesurfer" / folder, [participant, "sub-0"])
+    volumes, notes = read_volumes(real_data / "freesurfer" / folder, [participant, "sub-0"], {})
     assert volumes.loc[participant, ["volume_amygdala_left", "volume_amygdala_right", "icv"]].tolist() == expected
     assert volumes.loc[participant, "volume_thalamus_left"] > 5000
     assert [note.participant for note in notes] == ["sub-0"]

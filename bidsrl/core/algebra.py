@@ -36,6 +36,15 @@ def collinear(design: np.ndarray) -> np.ndarray:
     return np.linalg.norm(basis(design).null, axis=1) > 1e-6
 
 
+def independent_rows(matrix: np.ndarray) -> list[int]:
+    """The rows that are not combinations of earlier ones."""
+    kept: list[int] = []
+    for row in range(len(matrix)):
+        if not collinear(matrix[[*kept, row]].T).any():
+            kept.append(row)
+    return kept
+
+
 def residuals(data: np.ndarray, design: np.ndarray) -> np.ndarray:
     vectors = basis(design).vectors
     return data - vectors @ (vectors.T @ data)

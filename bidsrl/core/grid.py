@@ -7,6 +7,8 @@ from nibabel import Nifti1Image
 from nibabel.affines import voxel_sizes
 from nibabel.spatialimages import SpatialImage
 
+from bidsrl.core.problems import refusal
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -29,6 +31,19 @@ class Grid:
         image = Nifti1Image(volume, self.affine)
         image.header.set_xyzt_units("mm", "sec")
         return image
+
+    def mask_image(self, voxels: np.ndarray) -> Nifti1Image:
+        volume = np.zeros(self.shape, np.uint8)
+        volume.flat[voxels] = 1
+        return self.image(volume)
+
+    def require(self, image: SpatialImage) -> None:
+        if not self.matches(Grid.of(image)):
+            raise refusal(f"The images are on different grids: {self}, and {Grid.of(image)}.", "Resample them.")
+
+    def mask(self, image: SpatialImage) -> np.ndarray:
+        self.require(image)
+        return np.asarray(image.dataobj).reshape(self.shape) > 0
 
     def __str__(self) -> str:
         sizes = "×".join(f"{size:.3g}" for size in self.voxel_size)

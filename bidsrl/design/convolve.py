@@ -1,13 +1,18 @@
-"""SPM's canonical response, stick regressors and high-pass filter."""
+"""SPM's response functions, convolution, serial orthogonalisation and high-pass filter."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+
+from bidsrl.core.algebra import residuals
 
 MICROTIME = 16  # bins per volume
 REFERENCE_BIN = 7  # the bin that SPM samples: the middle of the volume
 RESPONSE_SECONDS = 32
+NOTHING_LEFT = 1e-9  # of a column's length
 
 
 @dataclass(frozen=True)
@@ -32,26 +37,68 @@ class Timing:
         return (onsets > -RESPONSE_SECONDS) & (onsets < self.seconds)
 
 
-def canonical_response(step: float) -> np.ndarray:
+def canonical_response(step: float, delay: float = 0, dispersion: float = 1) -> np.ndarray:
     """The difference of two gamma densities, sampled every `step` seconds and summing to 1."""
-    time = np.arange(math.floor(RESPONSE_SECONDS / step) + 1) * step
-    response = np.exp(-time) * (time**5 / math.gamma(6) - time**15 / math.gamma(16) / 6)
+    time = (np.arange(math.floor(RESPONSE_SECONDS / step) + 1) * step - delay).clip(min=0)
+
+    def gamma(shape: float, scale: float) -> np.ndarray:
+        return (time / scale) ** (shape - 1) * np.exp(-time / scale) / (scale * math.gamma(shape))
+
+    response = gamma(6 / dispersion, dispersion) - gamma(16, 1) / 6
     return response / response.sum()
 
 
-def convolve(onsets: np.ndarray, heights: np.ndarray, timing: Timing) -> np.ndarray:
-    """The response to impulses of unit area times `heights`, which is (event, column), at each volume."""
+@cache
+def response_basis(step: float, derivatives: int) -> np.ndarray:
+    """(time, function): the canonical response, and the first of its time and dispersion derivatives."""
+    canonical = canonical_response(step)
+    in_time = canonical - canonical_response(step, delay=1)
+    in_dispersion = (canonical - canonical_response(step, dispersion=1.01)) / 0.01
+    return orthogonalised(np.column_stack([canonical, in_time, in_dispersion][: 1 + derivatives]))
+
+
+def orthogonalised(columns: np.ndarray) -> np.ndarray:
+    """Each column's residual on those before it, not rescaled; 0 where nothing is left."""
+    result = columns.astype(float)
+    for place in range(1, columns.shape[1]):
+        left = residuals(result[:, place], result[:, :place])
+        result[:, place] = left * (np.linalg.norm(left) > NOTHING_LEFT * np.linalg.norm(columns[:, place]))
+    return result
+
+
+def convolve(
+    onsets: np.ndarray,
+    heights: np.ndarray,
+    timing: Timing,
+    durations: np.ndarray | float = 0.0,
+    derivatives: Sequence[str] = (),
+    orthogonalise: bool = False,
+) -> np.ndarray:
+    """SPM's columns for one condition: each column of `heights`, which is (event, column), with each function.
+
+    If no event has a duration, they are impulses of unit area; otherwise they are boxcars of unit height.
+    """
     step = timing.repetition_time / MICROTIME
-    response = canonical_response(step) / step
-    position = (onsets - (timing.frame_times[0] - REFERENCE_BIN * step)) / step
-    bins = np.trunc(position + np.copysign(0.5, position)).astype(int)  # halves round away from zero
-    # Each event reaches only the few volumes that follow it.
-    volumes = (bins // MICROTIME)[:, None] + np.arange(len(response) // MICROTIME + 2)
-    lags = volumes * MICROTIME + REFERENCE_BIN - bins[:, None]
-    reached = (lags >= 0) & (lags < len(response)) & (volumes >= 0) & (volumes < timing.volumes)
-    columns = np.zeros((timing.volumes, heights.shape[1]))
-    np.add.at(columns, volumes[reached], response[lags[reached], None] * heights[np.nonzero(reached)[0]])
-    return columns
+    functions = response_basis(step, len(derivatives)) / (1 if np.any(durations) else step)
+    heights = orthogonalised(heights) if orthogonalise else heights
+    first = _round((onsets - (timing.frame_times[0] - REFERENCE_BIN * step)) / step)
+    bins = 1 + _round(np.minimum(durations, timing.seconds + RESPONSE_SECONDS) / step)
+    # Each event reaches only the few volumes that follow it, and its boxcar sums a stretch of the response.
+    volumes = (first // MICROTIME)[:, None] + np.arange((len(functions) + np.max(bins, initial=1)) // MICROTIME + 2)
+    ends = volumes * MICROTIME + REFERENCE_BIN - first[:, None] + 1
+    sums = np.pad(functions.cumsum(axis=0), ((1, 0), (0, 0)))
+    responses = sums[ends.clip(0, len(functions))] - sums[(ends.T - bins).T.clip(0, len(functions))]
+    reached = (volumes >= 0) & (volumes < timing.volumes)
+    columns = np.zeros((timing.volumes, heights.shape[1], functions.shape[1]))
+    np.add.at(columns, volumes[reached], responses[reached, None] * heights[np.nonzero(reached)[0], :, None])
+    if orthogonalise:
+        return orthogonalised(columns.reshape(timing.volumes, -1))
+    return np.hstack([orthogonalised(own) for own in columns.swapaxes(0, 1)])
+
+
+def _round(values: np.ndarray) -> np.ndarray:
+    """As in MATLAB, halves go away from zero."""
+    return np.trunc(values + np.copysign(0.5, values)).astype(int)
 
 
 def cosine_drifts(timing: Timing, cutoff: float) -> np.ndarray:

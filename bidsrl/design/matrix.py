@@ -2,89 +2,116 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.algebra import basis, collinear, residuals, variance_inflation
-from bidsrl.core.problems import listing
-from bidsrl.design.contrasts import Contrast, Modulators, Regressor
+from bidsrl.core.algebra import Basis, basis, collinear, residuals, variance_inflation
+from bidsrl.core.problems import listing, refusal
+from bidsrl.design.contrasts import Row
 from bidsrl.design.convolve import Timing, convolve, cosine_drifts
-from bidsrl.design.modulators import FLAT, by_condition
+from bidsrl.design.modulators import FLAT
+from bidsrl.design.task import Event, Regressor, Task, onset_column
 
 FEWEST_DEGREES_OF_FREEDOM = 10
+MISSED = "missed_"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Design:
-    table: pd.DataFrame  # a row per volume
+    """Tables have a row per volume."""
+
+    task: pd.DataFrame
+    confounds: pd.DataFrame
+    removed: pd.DataFrame  # censored volumes, drifts and the constant
     timing: Timing
     censored: np.ndarray
-    vif: pd.Series  # of the task regressors, after the filter and the confounds
-    weights: dict[str, np.ndarray]  # by label, the contrasts that this run can estimate
-    inestimable: dict[str, str]  # by label, why it cannot estimate the others
 
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return pd.concat([self.task, self.confounds, self.removed], axis=1)
 
-def onset_column(event: str) -> str:
-    return f"onset_{event}"
+    @cached_property
+    def basis(self) -> Basis:
+        return basis(self.table.to_numpy())
+
+    @cached_property
+    def filtered(self) -> pd.DataFrame:
+        """The task and the confounds, less what is `removed`."""
+        before = self.table.drop(columns=self.removed.columns)
+        after = residuals(before.to_numpy(), self.removed.to_numpy())
+        after[:, np.linalg.norm(after, axis=0) <= FLAT * np.linalg.norm(before, axis=0)] = 0
+        return pd.DataFrame(after, columns=before.columns)
+
+    @cached_property
+    def vif(self) -> pd.Series:
+        return pd.Series(variance_inflation(self.filtered.to_numpy()), self.filtered.columns)[self.task.columns]
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        return self.filtered.corr().loc[self.task.columns]
+
+    def contrast_vif(self, weights: np.ndarray) -> float:
+        """A contrast's variance, over what it would be if the columns were uncorrelated."""
+        found, weights = basis(self.filtered.to_numpy()), weights[: self.filtered.shape[1]]
+        return float(((weights @ found.to_coefficients) ** 2).sum() / ((weights / found.lengths) ** 2).sum())
+
+    def weigh(self, row: Row) -> np.ndarray | str:
+        """The weight of each column, or else why this run cannot estimate the row."""
+        if (spare := len(self.table) - self.basis.vectors.shape[1]) < FEWEST_DEGREES_OF_FREEDOM:
+            return f"censoring and confounds leave only {spare} degrees of freedom"
+        weights = np.zeros(self.table.shape[1])
+        for term in row:
+            names = [regressor.name for regressor in term.regressors]
+            if not (present := self.table.columns.isin(self.task.columns.intersection(names))).any():
+                return f"{listing(names)} has no trials, or does not vary apart from the modulators before it"
+            weights += term.weight * present / present.sum()
+        if np.abs(weights).max() < 1e-9 * max(abs(term.weight) for term in row):
+            return "its terms cancel"
+        if not self.basis.estimates(weights):
+            return f"{listing(self.table.columns[collinear(self.table.to_numpy())])} are linearly dependent"
+        return weights
 
 
 def build_design(
-    trials: pd.DataFrame,
-    modulators: Modulators,
-    contrasts: Sequence[Contrast],
-    timing: Timing,
-    confounds: pd.DataFrame,
-    censored: np.ndarray,
-    high_pass: float,
+    task: dict[str, np.ndarray], timing: Timing, confounds: pd.DataFrame, censored: np.ndarray, high_pass: float | None
 ) -> Design:
-    """`trials` are the run's, with `missed`, each event's onset and each modulator's z."""
-    task = pd.DataFrame(task_columns(trials, modulators, timing), pd.RangeIndex(timing.volumes))
-    drifts = cosine_drifts(timing, high_pass)
-    slow = {f"drift_{order:02d}": drift for order, drift in enumerate(drifts.T, 1)}
-    volumes = np.arange(timing.volumes)
+    volumes = pd.RangeIndex(timing.volumes)
+    drifts = cosine_drifts(timing, high_pass or np.inf).T
+    slow = {f"drift_{order:02d}": drift for order, drift in enumerate(drifts, 1)}
     spikes = {f"censored_{volume:04d}": (volumes == volume) * 1.0 for volume in volumes[censored]}
-    removed = pd.DataFrame(spikes | slow | {"constant": np.ones(timing.volumes)})
-    table = pd.concat([task, confounds - confounds.mean(), removed], axis=1)
+    # fMRIPrep's cosines are a high-pass filter, like ours.
+    cosines = confounds.filter(regex=r"^cosine_?\d+$")
+    removed = pd.DataFrame(spikes | slow | dict(cosines.items()) | {"constant": np.ones(timing.volumes)})
+    confounds = confounds.drop(columns=cosines.columns)
+    if shared := sorted(set(task) & {*confounds, *removed}):
+        raise refusal(f"{listing(shared)} names both an event and another column of the design.", "Rename the event.")
+    return Design(pd.DataFrame(task, volumes), confounds - confounds.mean(), removed, timing, censored)
 
-    of_interest = table.iloc[:, : task.shape[1] + confounds.shape[1]].to_numpy()
-    filtered = residuals(of_interest, removed.to_numpy())
-    filtered[:, np.linalg.norm(filtered, axis=0) <= FLAT * np.linalg.norm(of_interest, axis=0)] = 0
-    vif = pd.Series(variance_inflation(filtered)[: task.shape[1]], task.columns)
-    return Design(table, timing, censored, vif, *_weigh(table, contrasts))
 
-
-def task_columns(trials: pd.DataFrame, modulators: Modulators, timing: Timing) -> dict[str, np.ndarray]:
+def task_columns(task: Task, trials: pd.DataFrame, heights: pd.DataFrame, timing: Timing) -> dict[str, np.ndarray]:
+    """`trials` are the run's, and `heights` has their modulators."""
     columns: dict[str, np.ndarray] = {}
-    for event, signals in modulators.items():
-        seen = trials[timing.covers(trials[onset_column(event)].to_numpy())]
-        for condition, rows in by_condition(seen[~seen["missed"]]):
-            heights = {Regressor(event, condition).name: np.ones(len(rows))}
-            for signal in signals:
-                if rows[f"{signal}_z"].std() > FLAT and rows[signal].std() > FLAT:
-                    # A trial without the signal counts as an average one.
-                    heights[Regressor(event, condition, signal).name] = rows[f"{signal}_z"].fillna(0).to_numpy()
-            convolved = convolve(rows[onset_column(event)].to_numpy(), np.array([*heights.values()]).T, timing)
-            columns.update(zip(heights, convolved.T, strict=True))
-        missed = seen.loc[seen["missed"], onset_column(event)].to_numpy()
-        columns[f"missed_{event}"] = convolve(missed, np.ones((len(missed), 1)), timing)[:, 0]
+
+    def add(regressors: Sequence[Regressor], event: Event, rows: pd.DataFrame, modulating: Sequence[str]) -> None:
+        durations = rows[event.duration].fillna(0).to_numpy() if isinstance(event.duration, str) else event.duration
+        onsets = rows[onset_column(event.name)].to_numpy()
+        own = np.column_stack([np.ones(len(rows)), heights.loc[rows.index, modulating].to_numpy()])
+        convolved = convolve(onsets, own, timing, durations, task.derivatives, task.orthogonalise)
+        columns.update(zip((regressor.name for regressor in regressors), convolved.T, strict=True))
+
+    for event in task.events:
+        seen = trials[timing.covers(trials[onset_column(event.name)].to_numpy())]
+        for cell, rows in task.cells(event, seen):
+            varying = {
+                signal: column
+                for signal, column in event.modulators.items()
+                if rows[column].std() > FLAT and heights.loc[rows.index, column].std() > FLAT
+            }
+            regressors = [one for one in task.regressors(event, cell) if one.signal in (None, *varying)]
+            add(regressors, event, rows, list(varying.values()))
+        if seen["missed"].any():
+            missed = [Regressor(MISSED + event.name, derivative=one) for one in (None, *task.derivatives)]
+            add(missed, event, seen[seen["missed"]], [])
     return {name: column for name, column in columns.items() if column.any()}
-
-
-def _weigh(table: pd.DataFrame, contrasts: Sequence[Contrast]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
-    found = basis(table.to_numpy())
-    spare = len(table) - found.vectors.shape[1]
-    weights, inestimable = {}, {}
-    for contrast in contrasts:
-        names = [regressor.name for regressor in contrast.regressors]
-        present = table.columns.isin(names)
-        if spare < FEWEST_DEGREES_OF_FREEDOM:
-            inestimable[contrast.label] = f"censoring and confounds leave only {spare} degrees of freedom"
-        elif not present.any():
-            inestimable[contrast.label] = f"{listing(names)} has no trials, or does not vary"
-        elif not found.estimates(present * 1.0):
-            tangled = table.columns[collinear(table.to_numpy())]
-            inestimable[contrast.label] = f"{listing(tangled)} are linearly dependent"
-        else:
-            weights[contrast.label] = present / present.sum()
-    return weights, inestimable

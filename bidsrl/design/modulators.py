@@ -1,4 +1,4 @@
-"""Z-score a participant's signals."""
+"""Put a participant's signals on the scale of their modulators."""
 
 from collections.abc import Iterable
 
@@ -13,18 +13,32 @@ def by_condition(trials: pd.DataFrame) -> list[tuple[str | None, pd.DataFrame]]:
     return list(trials.groupby("condition")) if "condition" in trials else [(None, trials)]
 
 
-def standardise(trials: pd.DataFrame, signals: Iterable[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Add `<signal>_z`, z-scored within condition over all runs together, so a unit is the same in each.
+def describe_signals(trials: pd.DataFrame, signals: Iterable[str]) -> pd.DataFrame:
+    """Each signal's raw mean, SD and count in each condition."""
+    rows = [
+        (signal, condition, rows[signal].mean(), rows[signal].std(), rows[signal].count())
+        for condition, rows in by_condition(trials[~trials["missed"]])
+        for signal in signals
+    ]
+    return pd.DataFrame(rows, columns=["signal", "condition", "mean", "sd", "trials"])
 
-    Also returns each signal's raw mean, SD and count. A flat signal has no z.
+
+def rescale(trials: pd.DataFrame, signals: Iterable[str], scale: str = "z") -> pd.DataFrame:
+    """The signals z-scored, centred or raw, within condition over all runs together, so a unit is the same in each.
+
+    A flat signal is missing, and so is every signal of a missed trial.
     """
-    signals = list(signals)
-    scores = pd.DataFrame(np.nan, trials.index, signals)
-    scales = []
-    for condition, rows in by_condition(trials):
-        raw = rows[signals]
-        mean, sd = raw.mean(), raw.std()
-        scores.loc[rows.index] = (raw - mean) / sd.where(sd > FLAT)
-        scale = pd.DataFrame({"condition": condition, "mean": mean, "sd": sd, "trials": raw.count()})
-        scales.append(scale.rename_axis("signal").reset_index())
-    return trials.join(scores.add_suffix("_z")), pd.concat(scales, ignore_index=True)
+    scaled = pd.DataFrame(np.nan, trials.index, list(signals))
+    for _, rows in by_condition(trials[~trials["missed"]]):
+        raw = rows[scaled.columns].astype(float)
+        raw = raw.loc[:, raw.std() > FLAT]
+        centred = raw - raw.mean()
+        scaled.loc[rows.index, raw.columns] = {"z": centred / raw.std(), "centred": centred, "raw": raw}[scale]
+    return scaled
+
+
+def heights_of(trials: pd.DataFrame, signals: Iterable[str], scale: str) -> pd.DataFrame:
+    """The rescaled signals, in which a trial that lacks one counts as average."""
+    scaled = rescale(trials, signals, scale)
+    conditions = trials.get("condition", pd.Series("", trials.index))
+    return scaled.fillna(scaled.groupby(conditions).transform("mean"))

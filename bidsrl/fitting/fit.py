@@ -107,11 +107,19 @@ def fit(
     )
     if method == "mle" and declared.pavlovian:
         signals, parameters = _unobserved(trials, signals, parameters)
+    keys = ["condition", "parameter"]
+    means = (
+        frozen.mean_parameters if frozen else parameters.groupby(keys, dropna=False)["estimate"].mean().reset_index()
+    )
+    at_means = parameters[keys].astype(str).merge(means.astype(dict.fromkeys(keys, str)), how="left")["estimate"]
+    mean_signals = with_signals(trials, declared, lanes, values_of(lanes, held, estimated, at_means.to_numpy()))
     result = Fit(
         model=declared.name,
         method=method,
         parameters=parameters,
         signals=signals,
+        mean_parameters=means,
+        mean_signals=mean_signals[list(declared.signals)],
         population=found.population,
         draws=draws,
         fixed=held,

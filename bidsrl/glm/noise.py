@@ -49,6 +49,14 @@ def whitening_filters(observed: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return taps
 
 
+def whiten(series: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    """Filter each (time, voxel) series by its (tap, voxel) filter."""
+    whitened = np.zeros_like(series)
+    for lag, tap in enumerate(taps):
+        whitened[lag:] += tap * series[: len(series) - lag]
+    return whitened
+
+
 def _expected_products(vectors: np.ndarray, order: int, lags: int) -> np.ndarray:
     """M such that the residuals' lagged products are expected to be M @ the noise's autocovariances."""
     n = len(vectors)

@@ -32,8 +32,18 @@ class Scratch:
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """The voxels of each block, and its (volume, voxel) values."""
-        self.file.seek(0)
+        return ((span, self._read(span)) for span in self.spans)
+
+    def of(self, voxels: np.ndarray) -> np.ndarray:
+        """The (volume, voxel) values of some voxels, given in ascending order."""
+        parts = [np.empty((self.volumes, 0), np.float32)]
         for span in self.spans:
-            block = np.empty((self.volumes, span.stop - span.start), np.float32)
-            self.file.readinto(block.data)  # type: ignore[attr-defined]
-            yield span, block
+            if len(own := voxels[slice(*np.searchsorted(voxels, [span.start, span.stop]))]):
+                parts.append(self._read(span)[:, own - span.start])
+        return np.hstack(parts)
+
+    def _read(self, span: slice) -> np.ndarray:
+        block = np.empty((self.volumes, span.stop - span.start), np.float32)
+        self.file.seek(BYTES * span.start * self.volumes)
+        self.file.readinto(block.data)  # type: ignore[attr-defined]
+        return block

@@ -68,9 +68,12 @@ def find_clusters(
 
 
 @compiled
-def t_from_projections(projections: np.ndarray, df: float, out: np.ndarray, start: int) -> None:
-    """t for unit-length data, from (arrangement, basis vector, voxel) projections; the effect's is first."""
-    one, tiny, scale = np.float32(1), np.float32(1e-7), np.float32(df)
+def t_from_projections(projections: np.ndarray, tested: int, df: float, out: np.ndarray, start: int) -> None:
+    """t for unit-length data, from (arrangement, basis vector, voxel) projections; the `tested` ones are first.
+
+    If several are tested, it is the square root of F.
+    """
+    one, tiny, scale = np.float32(1), np.float32(1e-7), np.float32(df / tested)
     for arrangement in range(len(projections)):
         t = out[arrangement, start : start + projections.shape[2]]
         t[:] = one
@@ -79,5 +82,9 @@ def t_from_projections(projections: np.ndarray, df: float, out: np.ndarray, star
             for voxel in range(len(t)):
                 t[voxel] -= projection[voxel] * projection[voxel]
         effect = projections[arrangement, 0]
+        for row in range(1, tested):
+            projection = projections[arrangement, row]
+            for voxel in range(len(t)):
+                effect[voxel] = np.sqrt(effect[voxel] * effect[voxel] + projection[voxel] * projection[voxel])
         for voxel in range(len(t)):
             t[voxel] = effect[voxel] * np.sqrt(scale / max(t[voxel], tiny))

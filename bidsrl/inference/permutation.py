@@ -1,14 +1,16 @@
 """Freedman-Lane permutation, a batch of arrangements per matrix product."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from nibabel import Nifti1Image
 
-from bidsrl.core.algebra import basis, residuals
+from bidsrl.core.algebra import Basis, basis, residuals
 from bidsrl.core.machine import thread_pool
-from bidsrl.inference.arrangements import Arrangements, shuffles, sign_flips
+from bidsrl.core.problems import refusal
+from bidsrl.inference.arrangements import Arrangements, exchangeable_units, shuffles, sign_flips
 from bidsrl.inference.clusters import Threshold
 from bidsrl.inference.kernels import t_from_projections
 
@@ -31,6 +33,12 @@ class Permutation:
     smallest_p: float
 
 
+def tested_directions(found: Basis, contrast: np.ndarray) -> np.ndarray:
+    """Orthonormal rows that span a contrast's, in the coordinates of the design's basis. The first keeps its sign."""
+    directions, lengths = np.linalg.qr((contrast @ found.to_coefficients).T)
+    return directions.T * np.sign(lengths[0, 0])
+
+
 class FreedmanLane:
     """The t maps of rearranged residuals from the nuisance model, for any contrast.
 
@@ -40,10 +48,9 @@ class FreedmanLane:
 
     def __init__(self, data: np.ndarray, design: np.ndarray, contrast: np.ndarray) -> None:
         found = basis(design)
-        effect = contrast @ found.to_coefficients
-        effect /= np.linalg.norm(effect)
-        nuisance = found.vectors @ np.linalg.svd(effect[None])[2][1:].T
-        self.design, self.df = design, len(design) - len(effect)
+        tested = tested_directions(found, contrast)
+        nuisance = found.vectors @ np.linalg.svd(tested)[2][len(tested) :].T
+        self.design, self.contrast, self.df = design, contrast, len(design) - tested.shape[1]
         self.tiles = []
         for start in range(0, data.shape[1], TILE):
             tile = data[:, start : start + TILE].astype(float)
@@ -57,11 +64,28 @@ class FreedmanLane:
             # The residuals have no mean however they are shuffled, so that column need not be computed.
             left, sizes, _ = np.linalg.svd(residuals(nuisance, constant), full_matrices=False)
             nuisance = left[:, sizes > 0.5]
-        self.columns = np.column_stack([found.vectors @ effect, nuisance]).astype(np.float32)
+        self.columns = np.column_stack([found.vectors @ tested.T, nuisance]).astype(np.float32)
 
-    def arrange(self, wanted: int, seed: int) -> Arrangements:
-        random = np.random.default_rng(seed)
-        return shuffles(self.design, wanted, random) if self.shuffled else sign_flips(len(self.design), wanted, random)
+    def arrange(
+        self, wanted: int, seed: int, blocks: Sequence[object] | None = None, whole: bool = False
+    ) -> Arrangements:
+        random, n = np.random.default_rng(seed), len(self.design)
+        labels = np.zeros(n, int) if blocks is None else pd.factorize(pd.Series(list(blocks)))[0]
+        if len(labels) != n or (labels < 0).any():
+            raise refusal(f"There are {n} images and {(labels >= 0).sum()} block labels.", "Give each image one.")
+        units = exchangeable_units(labels, whole)
+        if not self.shuffled:
+            return sign_flips(units, wanted, random)
+        if not _varies(self.design @ self.contrast.T, units):
+            remedy = "Move whole blocks for an effect between them, and shuffle within them for one within them."
+            raise refusal("No shuffle that the blocks allow changes the effect.", remedy)
+        return shuffles(self.design, units, wanted, random)
+
+    def equivalents(self, arranged: Arrangements) -> int:
+        """How many arrangements leave the tested columns' span as it is."""
+        tested = self.columns[:, : len(self.contrast)]
+        overlaps = tested.T @ (tested[arranged.order] * arranged.sign[..., None])
+        return int(np.isclose((overlaps**2).sum(axis=(1, 2)), tested.shape[1], atol=1e-5).sum())
 
     def t_maps(self, order: np.ndarray, sign: np.ndarray) -> np.ndarray:
         """(arrangement, voxel)"""
@@ -69,7 +93,8 @@ class FreedmanLane:
         stacked = rows.reshape(-1, order.shape[1])
         t = np.empty((len(order), self.voxels), np.float32)
         for index, tile in enumerate(self.tiles):
-            t_from_projections((stacked @ tile).reshape(*rows.shape[:2], -1), float(self.df), t, index * TILE)
+            projections = (stacked @ tile).reshape(*rows.shape[:2], -1)
+            t_from_projections(projections, len(self.contrast), float(self.df), t, index * TILE)
         return t
 
     def null(
@@ -83,6 +108,10 @@ class FreedmanLane:
 
         with thread_pool(threads) as pool:
             return np.concatenate(list(pool.map(batch, range(0, len(arranged.order), BATCH)))).T
+
+
+def _varies(effect: np.ndarray, units: list[np.ndarray]) -> bool:
+    return any(np.ptp(effect[own], axis=0).max() > 1e-9 * np.abs(effect).max() for own in units)
 
 
 def corrected_p(observed: np.ndarray, null: np.ndarray) -> np.ndarray:

@@ -1,96 +1,99 @@
-"""Smoothness, resels and random-field p-values of a t map, as SPM12 defines them."""
+"""Random-field p-values of clusters and peaks, as SPM12 defines them (Worsley et al. 1996, Hum Brain Mapp 4:58)."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
-EPSILON = np.finfo(float).eps
-ROUGHNESS = 4 * np.log(2)  # of a field whose FWHM is 1
-MOST_IMAGES = 64
+from bidsrl.inference.smoothness import EPSILON, ROUGHNESS
 
-
-def estimate_fwhm(standardised: np.ndarray, df: int, mask: np.ndarray) -> np.ndarray:
-    """The FWHM along each axis, in voxels, from (image, voxel) residuals divided by each voxel's SD."""
-    n = len(standardised)
-    kept = np.floor(np.linspace(1, n, min(n, MOST_IMAGES)) + 0.5).astype(int) - 1
-    series = np.ascontiguousarray(standardised[kept].T)
-    number = np.zeros(mask.shape, np.int32)
-    number[mask] = np.arange(mask.sum())
-    # Past the grid's last plane, a voxel is its own neighbour.
-    number, counted = (np.pad(volume, (0, 1), mode="edge") for volume in (number, mask))
-    for axis in range(3):
-        counted = _pairs(counted, axis)
-    counted[mask] &= np.einsum("vi,vi->v", series, series) >= np.sqrt(EPSILON)
-    here = number[:-1, :-1, :-1][counted]
-    ahead = np.array([np.roll(number, -1, axis)[:-1, :-1, :-1][counted] for axis in range(3)]).T
-    if not len(here):
-        return np.full(3, np.nan)
-
-    roughness = np.empty((len(here), 3, 3))
-    for start in range(0, len(here), 1024):
-        span = slice(start, start + 1024)
-        gradient = series[ahead[span]] - series[here[span], None]
-        roughness[span] = np.einsum("vai,vbi->vab", gradient, gradient)
-    roughness *= n / df / len(kept) / ROUGHNESS
-    determinant = np.einsum("va,va->v", roughness[:, 0], np.cross(roughness[:, 1], roughness[:, 2]))
-    per_voxel = np.sqrt(determinant.clip(0)).mean()
-    per_axis = np.sqrt(np.einsum("vaa->va", roughness)).mean(axis=0)
-    return np.cbrt(per_axis.prod() / per_voxel) / per_axis if per_voxel else np.full(3, np.nan)
+Values = np.ndarray | float
 
 
-def _pairs(cells: np.ndarray, axis: int) -> np.ndarray:
-    """Where a cell and the next along an axis are both there."""
-    return np.delete(cells, 0, axis) & np.delete(cells, -1, axis)
+@dataclass(frozen=True)
+class Statistic:
+    """t; or, if the contrast has several `rows`, the square root of F, which is on the same scale."""
 
+    df: float
+    rows: int = 1
 
-def count_resels(mask: np.ndarray, fwhm: np.ndarray) -> np.ndarray:
-    """The mask's Euler characteristic, diameter, surface and volume, in units of the FWHM."""
-    cells: dict[tuple[int, ...], np.ndarray] = {(): mask}
-    for size in (1, 2, 3):
-        cells |= {axes: _pairs(cells[axes[:-1]], axes[-1]) for axes in combinations(range(3), size)}
-    counts = {axes: int(found.sum()) for axes, found in cells.items()}
-    resels = np.zeros(4)
-    for axes in counts:
-        holding = [(-1) ** (len(more) - len(axes)) * n for more, n in counts.items() if set(axes) <= set(more)]
-        resels[len(axes)] += sum(holding) / fwhm[list(axes)].prod()
-    return resels
+    @property
+    def is_f(self) -> bool:
+        return self.rows > 1
 
+    def tail(self, t: Values) -> np.ndarray:
+        return special.fdtrc(self.rows, self.df, np.square(t)) if self.is_f else special.stdtr(self.df, -t)
 
-def euler_densities(t: np.ndarray | float, df: float) -> np.ndarray:
-    """Of a t field, in 0 to 3 dimensions."""
-    t = np.asarray(t, float)
-    tail = (1 + t**2 / df) ** (-(df - 1) / 2)
-    gammas = np.exp(special.gammaln((df + 1) / 2) - special.gammaln(df / 2)) / np.sqrt(df / 2)
-    return np.array(
-        [
-            special.stdtr(df, -t),
-            ROUGHNESS**0.5 * tail / (2 * np.pi),
-            ROUGHNESS * tail * t * gammas / (2 * np.pi) ** 1.5,
-            ROUGHNESS**1.5 * tail * ((df - 1) * t**2 / df - 1) / (2 * np.pi) ** 2,
-        ]
-    )
+    def quantile(self, p: float) -> float:
+        """The value whose upper tail is `p`."""
+        if not self.is_f:
+            return -float(special.stdtrit(self.df, p))
+        return float(np.sqrt(self.df / self.rows * (1 / special.betaincinv(self.df / 2, self.rows / 2, p) - 1)))
+
+    def euler_densities(self, t: Values) -> np.ndarray:
+        """In 0 to 3 dimensions. A t field is one of the two tails of an F field with one row."""
+        k, v = self.rows, self.df
+        x = k * np.square(t) / v
+        polynomials = (
+            1,
+            (v - 1) * x - (k - 1),
+            (v - 1) * (v - 2) * x**2 - (2 * v * k - v - k - 1) * x + (k - 1) * (k - 2),
+        )
+        densities = [self.tail(t)]
+        for d, polynomial in enumerate(polynomials, 1):
+            gammas = special.gammaln((v + k - d) / 2) - special.gammaln(v / 2) - special.gammaln(k / 2)
+            shape = np.exp(gammas + (k - d) / 2 * np.log(x) - (v + k - 2) / 2 * np.log1p(x))
+            densities.append((ROUGHNESS / (4 * np.pi)) ** (d / 2) * shape * polynomial * (2 if self.is_f else 1))
+        return np.array(densities)
 
 
 @dataclass(frozen=True)
 class Field:
-    df: float
+    """What cannot be had, as when the smoothness is unknown, is NaN."""
+
+    statistic: Statistic
     resels: np.ndarray
+    voxels: float = np.inf
 
-    def expected_clusters(self, t: np.ndarray | float) -> np.ndarray:
-        return self.resels @ euler_densities(t, self.df).clip(min=EPSILON)
+    def expected_clusters(self, t: Values) -> np.ndarray:
+        expected = self.resels @ self.statistic.euler_densities(t).clip(min=EPSILON)
+        return np.where((expected > 0) & np.isfinite(expected), expected, np.nan)
 
-    def p_extent(self, size: np.ndarray, threshold: float) -> np.ndarray:
+    @property
+    def dimension(self) -> int:
+        return int(np.flatnonzero(self.resels)[-1])
+
+    def expected_size(self, threshold: float) -> float:
+        """Of a cluster, in resels."""
+        density = self.statistic.euler_densities(threshold).clip(min=EPSILON)
+        return density[0] / density[self.dimension] if self.dimension else np.nan
+
+    def p_extent(self, size: Values, threshold: float) -> np.ndarray:
         """The chance that a cluster has at least `size` resels."""
-        dimension = np.flatnonzero(self.resels)[-1]
-        density = euler_densities(threshold, self.df).clip(min=EPSILON)
-        expected_size = density[0] / density[dimension]
-        return np.exp(-((special.gamma(dimension / 2 + 1) * size / expected_size) ** (2 / dimension)))
+        scaled = special.gamma(self.dimension / 2 + 1) * size / self.expected_size(threshold)
+        return np.exp(-(scaled ** (2 / max(self.dimension, 1))))
 
-    def p_familywise(self, p_extent: np.ndarray, threshold: float) -> np.ndarray:
-        """The chance of at least one cluster so large."""
-        return -np.expm1(-(self.expected_clusters(threshold) + EPSILON) * p_extent)
+    def p_clusters(self, count: int, p_extent: Values, threshold: float) -> np.ndarray:
+        """The chance of at least `count` clusters so large."""
+        return special.gammainc(count, (self.expected_clusters(threshold) + EPSILON) * p_extent)
+
+    def p_peak(self, t: np.ndarray) -> np.ndarray:
+        """Uncorrected. SPM's is slightly below the plain tail."""
+        return -np.expm1(-self.statistic.tail(t))
+
+    def p_peak_familywise(self, t: np.ndarray) -> np.ndarray:
+        return np.fmin(-np.expm1(-self.expected_clusters(t)), self.voxels * self.statistic.tail(t)).clip(max=1)
+
+    def critical_height(self, alpha: float) -> float:
+        """The lower of Bonferroni's threshold and the field's."""
+
+        def excess(t: Values) -> np.ndarray:
+            return -np.expm1(-self.expected_clusters(t)) - alpha
+
+        heights = np.geomspace(1, 1e4, 400)
+        crossings = np.flatnonzero((excess(heights[:-1]) > 0) & (excess(heights[1:]) <= 0))
+        found = optimize.brentq(excess, *heights[crossings[-1] :][:2]) if len(crossings) else np.inf
+        return min(found, self.statistic.quantile(alpha / self.voxels)) if np.isfinite(self.voxels) else found
 
 
 def false_discovery(p: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A regression of participants' maps, with its random-field and permutation tests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,43 +11,56 @@ from nibabel.spatialimages import SpatialImage
 
 from bidsrl.core.algebra import basis
 from bidsrl.core.grid import Grid, unmask
-from bidsrl.core.problems import check_columns, listing, refusal
+from bidsrl.core.problems import refusal
 from bidsrl.inference.clusters import Clusters, Threshold
 from bidsrl.inference.kernels import Lattice
-from bidsrl.inference.permutation import FreedmanLane, Permutation, corrected_p
-from bidsrl.inference.random_field import Field, count_resels, estimate_fwhm, false_discovery
-from bidsrl.regression.matrix import check_estimable
+from bidsrl.inference.permutation import FreedmanLane, Permutation, corrected_p, tested_directions
+from bidsrl.inference.random_field import Field, Statistic
+from bidsrl.inference.smoothness import count_resels, estimate_fwhm, images_for_smoothness
+from bidsrl.inference.tables import Tables
 
-BLOCK = 4096
+BLOCK_VALUES = 2**18
 
 
 class SecondLevel:
-    """Least squares in each voxel. `data` is (participant, voxel of the mask)."""
+    """Least squares in each voxel. `data` is (participant, voxel of the mask), and `contrast` (row, column).
+
+    `values` are t for a contrast of one row, and else the square root of F.
+    """
 
     def __init__(
-        self, data: np.ndarray, mask: np.ndarray, grid: Grid, design: np.ndarray, contrast: np.ndarray
+        self,
+        data: np.ndarray,
+        mask: np.ndarray,
+        grid: Grid,
+        design: np.ndarray,
+        contrast: np.ndarray,
+        fwhm_voxels: np.ndarray | None = None,
     ) -> None:
-        usable = np.isfinite(data).all(axis=0) & (data != data[0]).any(axis=0)
+        lowest, highest = data.min(axis=0), data.max(axis=0)
+        usable = np.isfinite(lowest) & np.isfinite(highest) & (lowest < highest)
         if not usable.any():
             raise refusal("No voxel has a varying value in every image.", "Check the images and the mask.")
         self.mask, self.grid, self.design, self.contrast = mask.copy(), grid, design, contrast
         self.mask[mask] = usable
-        self.data = data if usable.all() else data[:, usable]
-        found = basis(design)
-        self.df = len(design) - found.vectors.shape[1]
-        weights = contrast @ found.to_coefficients
-        self.effect_values, sd = np.empty((2, usable.sum()))
-        standardised = np.empty(self.data.shape, np.float32)
-        for start in range(0, len(sd), BLOCK):
-            span = slice(start, start + BLOCK)
+        self.data = data if usable.all() else data.compress(usable, axis=1)
+        found, n = basis(design), len(design)
+        self.df = n - found.vectors.shape[1]
+        self.statistic = Statistic(self.df, len(contrast))
+        tested, kept, width = tested_directions(found, contrast), images_for_smoothness(n), BLOCK_VALUES // n + 1
+        self.effect_values, self.values = np.empty((2, usable.sum()))
+        standardised = np.empty((len(self.values), len(kept)), np.float32)
+        for start in range(0, len(self.values), width):
+            span = slice(start, start + width)
             block = self.data[:, span].astype(float)
             coordinates = found.vectors.T @ block
             block -= found.vectors @ coordinates
-            self.effect_values[span] = weights @ coordinates
-            sd[span] = np.sqrt(np.einsum("iv,iv->v", block, block) / self.df).clip(min=1e-100)
-            standardised[:, span] = block / sd[span]
-        self.t_values = self.effect_values / (sd * np.linalg.norm(weights))
-        self.fwhm_voxels = estimate_fwhm(standardised, self.df, self.mask)
+            sd = np.sqrt(np.einsum("iv,iv->v", block, block) / self.df).clip(min=1e-100)
+            scores = tested @ coordinates / sd
+            self.values[span] = np.sqrt((scores**2).mean(axis=0)) if self.statistic.is_f else scores[0]
+            self.effect_values[span] = contrast[0] @ found.to_coefficients @ coordinates
+            standardised[span] = (block[kept] / sd).T
+        self.fwhm_voxels = estimate_fwhm(standardised, n / self.df, self.mask) if fwhm_voxels is None else fwhm_voxels
         self.fwhm = self.fwhm_voxels * grid.voxel_size
         self.resels = count_resels(self.mask, self.fwhm_voxels)
         self.lattice = Lattice.of(self.mask)
@@ -56,50 +69,44 @@ class SecondLevel:
         return self.grid.image(unmask(values, self.mask))
 
     @cached_property
-    def t(self) -> Nifti1Image:
-        return self.image(self.t_values)
+    def t(self) -> Nifti1Image | None:
+        return None if self.statistic.is_f else self.image(self.values)
+
+    @cached_property
+    def F(self) -> Nifti1Image:
+        return self.image(self.values**2)
+
+    def within(self, region: SpatialImage) -> "SecondLevel":
+        """The same test over a small volume. The smoothness stays that of the whole mask."""
+        inside = self.grid.mask(region) & self.mask
+        if not inside.any():
+            raise refusal("The region shares no voxel with the maps.", "Check that it is in their space.")
+        data = self.data[:, inside[self.mask]]
+        return SecondLevel(data, inside, self.grid, self.design, self.contrast, self.fwhm_voxels)
+
+    def tables(self, p: float, direction: str) -> Tables:
+        threshold = Threshold.at(p, self.statistic, direction)
+        found = Clusters.of(self.values, threshold, self.lattice)
+        maxima = found.local_maxima(self.values, self.lattice)
+        places = apply_affine(self.grid.affine, np.argwhere(self.mask)[maxima])
+        field = Field(self.statistic, self.resels, len(self.values))
+        return Tables(self.values, self.mask, found, maxima, places, threshold, field, self.fwhm_voxels.prod())
 
     def clusters(
         self, p: float = 0.001, direction: str = "positive", permutation: Permutation | None = None
     ) -> pd.DataFrame:
-        """Every cluster, by direction and then descending peak. Its index is its number in `labels`.
+        """Every cluster. The permutation's columns are filled from one made with the same `p` and `direction`."""
+        return self.tables(p, direction).cluster_table(permutation)
 
-        With both directions each is a family of its own, and `p_fwe` and `q_fdr` are doubled.
-        `p_permutation` is filled from a `permutation` made with the same `p` and `direction`.
-        """
-        threshold = Threshold.at(p, self.df, direction)
-        found = Clusters.of(self.t_values, threshold, self.lattice)
-        if permutation and permutation.threshold != threshold:
-            raise refusal("The permutation has another p or direction.", "Give both calls the same ones.")
-        peaks = found.peaks(self.t_values)
-        field = Field(self.df, self.resels)
-        uncorrected = field.p_extent(found.size / self.fwhm_voxels.prod(), threshold.t)
-        q = np.empty_like(uncorrected)
-        for sign in threshold.signs:
-            q[found.sign == sign] = false_discovery(uncorrected[found.sign == sign])
-        x, y, z = apply_affine(self.grid.affine, np.argwhere(self.mask)[peaks]).T
-        table = pd.DataFrame(
-            {
-                "direction": np.where(found.sign > 0, "positive", "negative"),
-                "size": found.size,
-                "peak_t": self.t_values[peaks],
-                "x": x,
-                "y": y,
-                "z": z,
-                "p_uncorrected": uncorrected,
-                "p_fwe": (len(threshold.signs) * field.p_familywise(uncorrected, threshold.t)).clip(max=1),
-                "q_fdr": (len(threshold.signs) * q).clip(max=1),
-                "p_permutation": np.nan,
-            },
-            pd.RangeIndex(1, len(peaks) + 1),
-        )
-        if permutation:
-            table["p_permutation"] = np.asarray(permutation.p_mass.dataobj)[self.mask][peaks]
-        return table.iloc[np.lexsort((-table["peak_t"].abs(), -found.sign))]
+    def peaks(
+        self, p: float = 0.001, direction: str = "positive", permutation: Permutation | None = None
+    ) -> pd.DataFrame:
+        """Every local maximum of the clusters."""
+        return self.tables(p, direction).peak_table(permutation)
 
-    def labels(self, p: float = 0.001, direction: str = "positive") -> np.ndarray:
-        """Each mask voxel's cluster number; 0 outside clusters."""
-        return Clusters.of(self.t_values, Threshold.at(p, self.df, direction), self.lattice).labels
+    def summary(self, p: float = 0.001, direction: str = "positive", alpha: float = 0.05) -> pd.DataFrame:
+        """The set level and the critical values, for each direction."""
+        return self.tables(p, direction).summary(alpha)
 
     def permute(
         self,
@@ -109,77 +116,54 @@ class SecondLevel:
         p: float = 0.001,
         direction: str = "both",
         threads: int | None = None,
+        blocks: Sequence[object] | None = None,
+        whole_blocks: bool = False,
     ) -> Permutation:
         """Family-wise p-values by voxel, cluster size, cluster mass and, on request, TFCE.
 
-        All arrangements are used where there are no more than `permutations`.
+        All arrangements are used where there are no more than `permutations`. With a label for each image in
+        `blocks`, images trade places only within their block; with `whole_blocks`, blocks move or flip as one.
         """
         if permutations < 1:
             raise refusal(f"{permutations} permutations were asked for.", "Ask for at least one.")
-        threshold = Threshold.at(p, self.df, direction)
+        threshold = Threshold.at(p, self.statistic, direction)
+        enhance = self._enhancer(threshold) if tfce else None
 
         def maxima(t: np.ndarray) -> list[float]:
             found = Clusters.of(t, threshold, self.lattice)
-            enhanced = self._enhance(t, threshold).max() if tfce else 0
+            enhanced = enhance(t).max() if enhance else 0
             return [threshold.height(t).max(), found.size.max(initial=0), found.mass.max(initial=0), enhanced]
 
         test = FreedmanLane(self.data, self.design, self.contrast)
-        arranged = test.arrange(int(permutations), seed)
+        arranged = test.arrange(int(permutations), seed, blocks, whole_blocks)
         voxel, size, mass, enhanced = test.null(arranged, maxima, threads)
-        found = Clusters.of(self.t_values, threshold, self.lattice)
+        found = Clusters.of(self.values, threshold, self.lattice)
+        # An arrangement that only mirrors the effect, such as flipping every sign, ties unless one direction is tested.
+        undirected = self.statistic.is_f or len(threshold.signs) == 2
+        ties = test.equivalents(arranged) if arranged.exhaustive and undirected else 0
         return Permutation(
-            p_voxel=self.image(corrected_p(threshold.height(self.t_values), voxel)),
+            p_voxel=self.image(corrected_p(threshold.height(self.values), voxel)),
             p_size=self.image(found.paint(corrected_p(found.size, size), outside=1)),
             p_mass=self.image(found.paint(corrected_p(found.mass, mass), outside=1)),
-            p_tfce=self.image(corrected_p(self._enhance(self.t_values, threshold), enhanced)) if tfce else None,
+            p_tfce=self.image(corrected_p(enhance(self.values), enhanced)) if enhance else None,
             arrangements=len(arranged.order),
             exhaustive=arranged.exhaustive,
             threshold=threshold,
-            # Flipping every sign mirrors the map, so with both directions it always ties with the observed one.
-            smallest_p=(len(threshold.signs) if arranged.exhaustive and not test.shuffled else 1) / (len(voxel) + 1),
+            smallest_p=(1 + ties) / (len(voxel) + 1),
         )
 
-    def _enhance(self, t: np.ndarray, threshold: Threshold) -> np.ndarray:
+    def _enhancer(self, threshold: Threshold) -> Callable[[np.ndarray], np.ndarray]:
         from tfce import tfce
 
-        volume = np.zeros(self.mask.shape, np.float32)
-        volume[self.mask] = threshold.signs[0] * t
-        return np.abs(tfce(volume, connectivity=18, two_sided=len(threshold.signs) == 2)[self.mask])
+        # The library visits every cell, column by column, so it gets only the box around the mask, in that order.
+        voxels = np.argwhere(self.mask)
+        shape = tuple(np.ptp(voxels, axis=0) + 1)
+        cells = np.ravel_multi_index(tuple((voxels - voxels.min(axis=0)).T), shape, order="F")
 
+        def enhance(t: np.ndarray) -> np.ndarray:
+            box = np.zeros(np.prod(shape), np.float32)
+            box[cells] = t if len(threshold.signs) == 2 else threshold.height(t).clip(min=0)
+            enhanced = tfce(box.reshape(shape, order="F"), connectivity=18, two_sided=len(threshold.signs) == 2)
+            return np.abs(enhanced.ravel(order="F")[cells])
 
-def second_level(
-    images: SpatialImage | Sequence[SpatialImage],
-    design: pd.DataFrame,
-    contrast: Sequence[float] | Mapping[str, float],
-    mask: SpatialImage | None = None,
-) -> SecondLevel:
-    """Regress images, a list or one 4D image, on `design`, which is used as given and in the same order.
-
-    Voxels that are not finite in every image, or the same in all, leave the mask. Without a mask, so do
-    those that are 0 in any image, which is how most tools mark the outside of the brain.
-    """
-    listed = [images] if isinstance(images, SpatialImage) else list(images)
-    design = pd.DataFrame(design)
-    if not listed or not all(isinstance(image, SpatialImage) for image in listed):
-        raise refusal("The images are not nibabel images.", "Open files with nibabel.load.")
-    if isinstance(contrast, Mapping | pd.Series):
-        check_columns(list(contrast.keys()), list(design))
-        contrast = [contrast.get(name, 0) for name in design]
-    weights = np.asarray(contrast, float)
-    grid = Grid.of(listed[0])
-    for image in [*listed, *([mask] if mask is not None else [])]:
-        if not grid.matches(Grid.of(image)):
-            raise refusal(f"The images are on different grids: {grid}, and {Grid.of(image)}.", "Resample them.")
-    inside = np.ones(grid.shape, bool) if mask is None else np.asarray(mask.dataobj).reshape(grid.shape) > 0
-    data = np.vstack([np.asarray(image.dataobj).reshape(*grid.shape, -1)[inside].T for image in listed])
-    if mask is None:
-        inside = (data != 0).all(axis=0).reshape(grid.shape)
-        data = data[:, inside.ravel()]
-    if len(data) != len(design):
-        raise refusal(f"There are {len(data)} images and {len(design)} design rows.", "Give a row per image.")
-    if len(bad := design.columns[~np.isfinite(design.apply(pd.to_numeric, errors="coerce").astype(float)).all()]):
-        raise refusal(f"The design's {listing(bad)} is not all numbers.", "Code it, and drop incomplete rows.")
-    if weights.shape != design.shape[1:] or not weights.any():
-        raise refusal(f"The contrast is {contrast}.", f"Give a weight for each of {listing(design)}, not all 0.")
-    check_estimable(design)
-    return SecondLevel(data, inside, grid, design.to_numpy(float), weights)
+        return enhance

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bidsrl.core.problems import Problems, refusal
 from bidsrl.core.records import Note
-from bidsrl.design.matrix import onset_column
+from bidsrl.design.task import onset_column
 from bidsrl.inputs.table import Table, clean, fold, label
 from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN
 from bidsrl.study import Study

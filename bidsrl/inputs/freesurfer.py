@@ -1,29 +1,53 @@
 """Volumes from FreeSurfer's aseg.stats."""
 
 import math
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from bidsrl.core.names import snake_case
+from bidsrl.core.options import Options
 from bidsrl.core.problems import Exit, Problems, listing, refusal
 from bidsrl.core.records import Note
 from bidsrl.inputs.table import to_numbers
 from bidsrl.inputs.text import read_text
 
+ASEG = "stats/aseg.stats"
 ESSENTIAL = ("volume_amygdala_left", "volume_amygdala_right", "icv")
 # Not version 8's sTIV, which is another measure.
 INTRACRANIAL = ("EstimatedTotalIntraCranialVol", "IntraCranialVol")
 
 
-def read_volumes(root: Path, participants: list[str]) -> tuple[pd.DataFrame, list[Note]]:
+def find_freesurfer(options: Options, derivatives: Path | None) -> Path | None:
+    """Before version 21, fMRIPrep put it beside its own folder."""
+    places = [options.bids_dir / "derivatives/freesurfer"]
+    places += [derivatives / "sourcedata/freesurfer", derivatives.parent / "freesurfer"] if derivatives else []
+    return options.fs_subjects_dir or next((place for place in places if place.is_dir()), None)
+
+
+def subject_folders(root: Path, participant: str, sessions: Collection[str | None], holding: str) -> list[Path]:
+    """Those of the given sessions if there are any; else the participant's own; else those of any session."""
+    stems = participant, participant.removeprefix("sub-")
+    own = [f"{stem}_ses-{session}" for stem in stems for session in sessions if session]
+    for patterns in (own, stems[:1], stems[1:], [f"{stem}_ses-*" for stem in stems]):
+        folders = sorted(folder for pattern in patterns for folder in root.glob(pattern) if (folder / holding).exists())
+        # A longitudinal run's folders are second versions of the sessions' own.
+        folders = [folder for folder in folders if ".long." not in folder.name]
+        if folders and (len(folders) == 1 or patterns is not own):
+            return folders
+    return []
+
+
+def read_volumes(
+    root: Path, participants: list[str], sessions: Mapping[str, Collection[str | None]]
+) -> tuple[pd.DataFrame, list[Note]]:
     """A row for each participant who has a segmentation, in mm³."""
     if not root.is_dir():
         raise refusal("There is no such folder.", "Check --fs-subjects-dir.", root, code=Exit.MISSING_INPUT)
     problems, rows, notes = Problems(), {}, []
     for participant in participants:
-        names = (participant, participant.removeprefix("sub-"), f"{participant}_ses-*")
-        files = next(filter(None, (sorted(root.glob(f"{name}/stats/aseg.stats")) for name in names)), [])
+        files = [folder / ASEG for folder in subject_folders(root, participant, sessions.get(participant, ()), ASEG)]
         if len(files) == 1:
             with problems.collect():
                 rows[participant] = read_aseg(files[0])

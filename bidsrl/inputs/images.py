@@ -15,7 +15,6 @@ from nibabel.spatialimages import HeaderDataError
 
 from bidsrl.core.grid import Grid
 from bidsrl.core.problems import Exit, refusal
-from bidsrl.inputs.layout import entities
 
 MOST_VOXELS = 512**3
 VOXELS_PER_READ = 2**21
@@ -38,9 +37,13 @@ def open_image(file: Path) -> nibabel.Nifti1Image:
         image = nibabel.load(file)
     if not isinstance(image, nibabel.Nifti1Image) or not 3 <= image.ndim <= 4:
         raise refusal("It is not a NIfTI image of 3 or 4 dimensions.", "Convert it to one.", file)
-    if not 0 < np.prod(image.shape[:3], dtype=float) <= MOST_VOXELS:
-        raise refusal(f"Its volumes are {image.shape[:3]}; the limit is 512³ voxels.", "Check its header.", file)
+    _check_size(image.shape[:3], file)
     return image
+
+
+def _check_size(shape: tuple[int, ...], file: Path) -> None:
+    if not 0 < np.prod(shape, dtype=float) <= MOST_VOXELS:
+        raise refusal(f"Its volumes are {shape}; the limit is 512³ voxels.", "Check its header.", file)
 
 
 def volumes(file: Path) -> Generator[np.ndarray]:
@@ -78,14 +81,17 @@ def read_volume(file: Path) -> tuple[np.ndarray, Grid]:
     return volume, Grid.of(image)
 
 
-def read_region(file: Path, space: str) -> tuple[np.ndarray, Grid]:
-    """A binary mask that, so far as its name tells, is in the maps' space."""
-    named = entities(file.name)
-    if (own := named.get("space", named.get("tpl", space))) != space:
-        raise refusal(f"The mask is in the space {own}, and the maps in {space}.", f"Use a mask in {space}.", file)
-    volume, grid = read_volume(file)
-    inside = np.nan_to_num(volume) != 0
-    if (kinds := len(np.unique(volume[inside]))) != 1:
-        cause = f"The mask has {kinds} different values besides 0."
-        raise refusal(cause, "Give an image that is 1 in the region and 0 elsewhere.", file)
-    return inside, grid
+def read_labels(file: Path) -> tuple[np.ndarray, Grid]:
+    """An image of whole numbers: NIfTI, or FreeSurfer's own format."""
+    if file.suffix == ".mgz":
+        with _reading(file):
+            image: Any = nibabel.load(file)
+            _check_size(image.shape, file)
+            volume, grid = np.asarray(image.dataobj), Grid.of(image)
+    else:
+        volume, grid = read_volume(file)
+    if volume.dtype.kind == "f":
+        volume = np.nan_to_num(volume)
+        if np.abs(volume - volume.round()).max() > 1e-3:
+            raise refusal("Its values are not whole numbers.", "Give an image of labels.", file)
+    return volume.round().astype(np.int32), grid

@@ -5,6 +5,7 @@ from pathlib import Path
 
 _RUN = "{run.folder}/{run.name}_desc-"
 _PARTICIPANT = "{participant}/func/{participant}_task-{task}_"
+_GROUP = "group/task-{task}_{space}_"
 
 
 class Output(Enum):
@@ -20,8 +21,15 @@ class Output(Enum):
     MODULATORS = _RUN + "modulators_events.tsv"
     DESIGN = _RUN + "{glm}_design.tsv"
     VIF = _RUN + "{glm}_vif.tsv"
+    CONTRASTS = _RUN + "{glm}_contrasts.tsv"
+    DESIGN_CORRELATIONS = _RUN + "{glm}_correlations.tsv"
+    SPECTRUM = _RUN + "{glm}_spectrum.tsv"
+    SERIES = _RUN + "{glm}_timeseries.tsv"
     MAP = _PARTICIPANT + "{space}_contrast-{contrast}_stat-{stat}_desc-{glm}_statmap.nii.gz"
     MEAN_IMAGE = _PARTICIPANT + "{space}_desc-{glm}_boldref.nii.gz"
+    TSNR = _PARTICIPANT + "{space}_desc-{glm}_tsnr.nii.gz"
+    SEGMENTATION = _PARTICIPANT + "{space}_desc-aseg_dseg.nii.gz"
+    RESPONSES = _PARTICIPANT + "desc-{glm}_responses.tsv"
     REGION_MEANS = _PARTICIPANT + "regions.tsv"
 
     GROUP_REPORT = "group.html"
@@ -39,8 +47,15 @@ class Output(Enum):
     BEHAVIOUR_CHECKS = "group/behaviour_checks.tsv"
     EXCLUSIONS = "group/exclusions.tsv"
     CLUSTERS = "group/clusters.tsv"
+    PEAKS = "group/peaks.tsv"
+    MAP_SUMMARY = "group/maps.tsv"
+    COVERAGE = "group/coverage.tsv"
+    COVERAGE_MAP = _GROUP + "desc-coverage_probseg.nii.gz"
     MEASURES = "group/measures.tsv"
     REGIONS = "group/regions.tsv"
+    REGION_VALUES = "group/region_values.tsv"
+    REGION_MASK = _GROUP + "desc-{region}_mask.nii.gz"
+    GROUP_RESPONSES = "group/responses.tsv"
     REGRESSIONS = "group/regressions.tsv"
     ANOVA = "group/anova.tsv"
     REGRESSION_FITS = "group/regression_fits.tsv"
@@ -49,14 +64,13 @@ class Output(Enum):
     JACKKNIFE = "group/jackknife.tsv"
     CORRELATIONS = "group/correlations.tsv"
     MEDIATION = "group/mediation.tsv"
-    GROUP_MAP = "group/task-{task}_{space}_contrast-{contrast}_effect-{effect}_stat-{stat}_desc-{glm}_statmap.nii.gz"
+    GROUP_MAP = _GROUP + "{analysis}contrast-{contrast}_effect-{effect}_stat-{stat}_desc-{glm}_statmap.nii.gz"
 
     def path(self, root: Path, **entities: object) -> Path:
         return root / self.value.format(**entities)
 
 
 # What BIDS has no names for.
-BIDS_IGNORE = ["*.html", "fits", "group", "logs"]
-BIDS_IGNORE += [
-    f"*_{ending}.*" for ending in ("boldref", "desc-modulators_events", "design", "regions", "statmap", "vif")
-]
+_SUFFIXES = "boldref contrasts correlations design regions responses spectrum statmap timeseries tsnr vif"
+BIDS_IGNORE = ["*.html", "fits", "group", "logs", "*_desc-modulators_events.*"]
+BIDS_IGNORE += [f"*_{suffix}.*" for suffix in _SUFFIXES.split()]

@@ -16,6 +16,7 @@ from bidsrl.outputs.writing import temporary, write_json
 FORMAT = 1
 CURRENT = "fit"  # the step whose key names the main fit
 PLAIN = ("model", "method", "fixed", "shared", "priors", "fingerprints", "diagnostics", "faults")
+TABLES = ("parameters", "mean_parameters", "population")
 
 
 def publish(folder: Path, fit: Fit, trials: pd.DataFrame) -> None:
@@ -26,11 +27,12 @@ def publish(folder: Path, fit: Fit, trials: pd.DataFrame) -> None:
     """
     draft = temporary(folder)
     content = {"format": FORMAT, "scaling": asdict(fit.scaling)} | {name: getattr(fit, name) for name in PLAIN}
-    content |= {"parameters": _columns(fit.parameters), "population": _columns(fit.population)}
+    content |= {name: _columns(getattr(fit, name)) for name in TABLES}
     try:
         write_json(draft / "fit.json", content)
         signals = {name: fit.signals[name].to_numpy() for name in fit.signals if name not in trials}
         np.savez_compressed(draft / "signals.npz", allow_pickle=False, **signals)
+        np.savez_compressed(draft / "mean_signals.npz", allow_pickle=False, **fit.mean_signals.astype(float))
         np.save(draft / "draws.npy", fit.draws)
         draft.rename(folder)
     except OSError:
@@ -43,11 +45,11 @@ def publish(folder: Path, fit: Fit, trials: pd.DataFrame) -> None:
 def load(folder: Path, trials: pd.DataFrame | None = None) -> Fit:
     """Without the `trials` that were fitted, the signals stand alone."""
     content = json.loads((folder / "fit.json").read_bytes())
-    with np.load(folder / "signals.npz") as signals:
+    with np.load(folder / "signals.npz") as signals, np.load(folder / "mean_signals.npz") as at_means:
         return Fit(
             **{name: content[name] for name in PLAIN},
-            parameters=_table(content["parameters"]),
-            population=_table(content["population"]),
+            **{name: _table(content[name]) for name in TABLES},
+            mean_signals=pd.DataFrame(dict(at_means), None if trials is None else trials.index),
             signals=(pd.DataFrame() if trials is None else trials).assign(**signals),
             draws=np.load(folder / "draws.npy"),
             scaling=Scaling(**content["scaling"]),

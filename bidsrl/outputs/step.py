@@ -1,10 +1,11 @@
 """A step's outputs, and the record that says what they were made from."""
 
 import hashlib
+import io
 import json
 import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def digest(*parts: object) -> str:
             return part.shape, hashlib.sha256(part.tobytes()).hexdigest()
         if isinstance(part, Path):  # too big to read, and the same file wherever it is mounted
             return part.name, part.stat().st_size, int(part.stat().st_mtime)
-        return part.model_dump() if hasattr(part, "model_dump") else asdict(part)
+        return part.model_dump() if hasattr(part, "model_dump") else [getattr(part, one.name) for one in fields(part)]
 
     return hashlib.sha256(json.dumps([__version__, parts], default=plain).encode()).hexdigest()[:16]
 
@@ -63,20 +64,29 @@ class Step:
     def holds(self, output: Output, **entities: object) -> bool:
         return self._relative(self.path(output, **entities)) in self.record["outputs"]
 
+    def read(self, output: Output, **entities: object) -> pd.DataFrame:
+        return _parse(self.path(output, **entities))
+
+    def kept(self, name: str) -> pd.DataFrame:
+        """A table that the step keeps for later ones."""
+        return _parse(io.StringIO(self.record["tables"][name]))
+
     def begin(self, provenance: Mapping[str, Any]) -> None:
         """Withdraw the old record first, so that a half-finished run never passes for the old one."""
         self.provenance = dict(provenance)
         if self.record["key"] is not None:
-            self._save(None, self.record["outputs"], [])
+            self._save(None, self.record["outputs"])
 
-    def finish(self, notes: Iterable[Note] = ()) -> None:
+    def finish(self, notes: Iterable[Note] = (), kept: Mapping[str, pd.DataFrame] | None = None) -> None:
         self._remove_stale()
-        self._save(self.key, sorted(self.written), list(notes))
+        tables = {name: table.to_csv(sep="\t", index=False, na_rep="n/a") for name, table in (kept or {}).items()}
+        self._save(self.key, sorted(self.written), notes=list(map(asdict, notes)), tables=tables)
 
     def discard(self) -> None:
         """Remove all that the step once wrote."""
         self._remove_stale()
         self.file.unlink(missing_ok=True)
+        self.record = {"key": None, "outputs": []}
 
     def _remove_stale(self) -> None:
         if names := set(self.record["outputs"]) - set(self.written):
@@ -116,6 +126,19 @@ class Step:
     def _relative(self, file: Path) -> str:
         return file.relative_to(self.root).as_posix()
 
-    def _save(self, key: str | None, outputs: list[str], notes: list[Note]) -> None:
-        self.record = {"format": RECORD_FORMAT, "key": key, "outputs": outputs, "notes": list(map(asdict, notes))}
+    def _save(self, key: str | None, outputs: list[str], **results: object) -> None:
+        self.record = {"format": RECORD_FORMAT, "key": key, "outputs": outputs} | results
         write_json(self.file, self.record)
+
+
+def discard_others(root: Path, prefix: str, steps: Iterable[Step]) -> None:
+    """Remove the steps whose names start so, if they are not among these."""
+    wanted = {step.file for step in steps}
+    for file in root.glob(Output.RECORD.value.format(step=f"{prefix}*")):
+        if file not in wanted:
+            Step(root, file.stem, key="").discard()
+
+
+def _parse(source: Path | io.StringIO) -> pd.DataFrame:
+    labels = dict.fromkeys(["condition", "cue", "glm", "contrast", "region"], str)
+    return pd.read_csv(source, sep="\t", dtype=labels, keep_default_na=False, na_values="n/a")

@@ -6,19 +6,22 @@ import pandas as pd
 
 from bidsrl.core.machine import Progress, silent
 from bidsrl.core.options import Options
-from bidsrl.core.problems import Exit, Problem, Problems, check_columns, listing, refusal
+from bidsrl.core.problems import Exit, Problem, Problems, blaming, check_columns, listing, refusal
 from bidsrl.core.records import Note
 from bidsrl.inputs.phenotype import join
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
+from bidsrl.pipeline.analyses import tested_columns
 from bidsrl.pipeline.behaviour import RERUN, fit_notes, main_request, provenance, write_estimates
-from bidsrl.pipeline.group_designs import plan_tests
-from bidsrl.pipeline.group_regions import measure_names, region_columns, summarise_regions
+from bidsrl.pipeline.coverage import screen_coverage
+from bidsrl.pipeline.group_maps import plan_maps, run_tests, write_tables
+from bidsrl.pipeline.group_regions import define_regions, measure_names, region_columns
 from bidsrl.pipeline.job import Job, make_jobs
 from bidsrl.pipeline.log import log_notes, log_plan
-from bidsrl.pipeline.measures import MODEL_FIT, column_names, fitted_columns, fitted_names, group_columns, read_known
+from bidsrl.pipeline.measures import MODEL_FIT, column_names, fitted_columns, fitted_names, read_known, used_columns
 from bidsrl.pipeline.model_checks import check_models
 from bidsrl.pipeline.plan import Plan, make_plan
+from bidsrl.pipeline.region_measures import measure_regions
 from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
 from bidsrl.report.group import GroupPage
@@ -35,39 +38,44 @@ def run_group(options: Options, progress: Progress = silent) -> list[Path]:
         known = read_known(plan)
         from_regions = [name + ending for name in measure_names(plan).values() for ending in ("", "_mean")]
         coming = [*fitted_names(plan), *from_regions]
-        check_columns(group_columns(plan), [*known.table, *coming])
+        check_columns(tested_columns(plan.study), [*known.table, *coming])
         check_regressions(plan, known.table, coming)
         predictors, predictor_notes = effect_tables(plan, known.table)
     if not options.dry_run:
         with problems.collect():
             fit = main_request(plan).load()
             about = provenance(plan, fit)
-            finished = _finished(plan, list(make_jobs(plan, fit, about)))
+            jobs = _finished(plan, list(make_jobs(plan, fit, about)))
     problems.raise_any()
     if options.dry_run:
         return []
 
     # What is quick, and may still be refused, comes first.
-    scanned = [(job, maps) for job, maps in finished if job.scans]
-    regions, fitted = summarise_regions(plan, scanned), fitted_columns(plan, fit)
-    measures, descriptions = join([*known.sources, fitted, regions.measures], plan.participants)
+    scanned = {job.participant: job for job in jobs if job.scans}
+    space = next((job.scans[0].space_entities for job in scanned.values()), None)
+    step = Step(options.output_dir, "group", about["LearningModel"]["Fit"], task=plan.task, space=space)
+    step.begin(about)
+    covered, coverage_notes = screen_coverage(plan, scanned, step)
+    sources = [*known.sources, fitted_columns(plan, fit)]
+    with blaming(plan.study_file):
+        regions = define_regions(plan, covered, join(sources, plan.participants)[0], step)
+        in_regions, region_notes = measure_regions(regions, about, used_columns(plan))
+    measures, descriptions = join([*sources, in_regions], plan.participants)
     with problems.collect():
         regressions, regression_notes = run_regressions(plan, fit, measures, region_columns(plan))
-    with problems.collect():
-        tests, test_notes = plan_tests(plan, scanned, measures) if scanned else ([], [])
+    with problems.collect(plan.study_file):
+        tests, test_notes = plan_maps(plan, regions, measures, step)
     problems.raise_any()
     others = [person for person in plan.behaviour.participants if person not in plan.participants]
     notes = [Note("--participant-label does not name them.", person, "the group level") for person in others]
-    notes += [*fit_notes(plan, fit), *known.notes, *predictor_notes, *regions.notes, *regression_notes, *test_notes]
+    notes += [*fit_notes(plan, fit), *known.notes, *predictor_notes, *coverage_notes, *region_notes]
+    notes += [*regression_notes, *test_notes]
 
     write_estimates(plan, fit, about)
     checks, check_notes = check_models(plan, fit, about, progress)
     notes += check_notes
-    space = scanned[0][0].scans[0].space_entities if scanned else None
-    step = Step(options.output_dir, "group", about["LearningModel"]["Fit"], task=plan.task, space=space)
-    step.begin(about)
     step.table(Output.MEASURES, measures.reset_index(), descriptions)
-    page = GroupPage(plan.task, plan.study.group)
+    page = GroupPage(plan.task)
     page.add_model(plan.behaviour.model, fit, checks)
     if predictors:
         effects, effect_notes = fit_effects(plan, fit, predictors, progress)
@@ -76,18 +84,16 @@ def run_group(options: Options, progress: Progress = silent) -> list[Path]:
         step.table(Output.BEHAVIOUR_CHECKS, quality)
         page.add_effects(effects, quality)
         notes += effect_notes
-    if scanned:
-        from bidsrl.pipeline.group_maps import write_group_maps
-
-        notes += write_group_maps(plan, tests, scanned, step, page, progress)
-    if plan.imaging.regions:
-        step.table(Output.REGIONS, regions.quality)
-        page.add_regions(regions.quality)
+    run_tests(plan, tests, progress)
+    notes += write_tables(plan, tests, step, page) if tests else []
+    if regions.step.holds(Output.REGIONS):
+        responses = regions.step.read(Output.GROUP_RESPONSES) if regions.step.holds(Output.GROUP_RESPONSES) else None
+        page.add_regions(regions.step.read(Output.REGIONS), responses)
     recovery = fit.parameters.assign(column=column_names(fit.parameters)).drop_duplicates("column")
     recovery = recovery.astype({"condition": str}).merge(checks[Output.RECOVERY], on=["parameter", "condition"])
     write_regressions(plan, regressions, recovery.set_index("column"), step, page)
     log_notes(notes)
-    notes = list(dict.fromkeys([*plan.notes, *(note for _, maps in finished for note in maps.notes), *notes]))
+    notes = list(dict.fromkeys([*plan.notes, *(note for job in jobs for note in job.steps.notes), *notes]))
     excluded = [(note.participant, note.excluded_from, note.text) for note in notes if note.excluded_from]
     step.table(Output.EXCLUSIONS, pd.DataFrame(excluded, columns=["participant_id", "scope", "reason"]))
     step.page(Output.GROUP_REPORT, page.render(notes, len(plan.participants), len(scanned)))
@@ -108,9 +114,8 @@ def _check_grids(plan: Plan) -> None:
     ).raise_any()
 
 
-def _finished(plan: Plan, jobs: list[Job]) -> list[tuple[Job, Step]]:
-    steps = [(job, job.step("maps")) for job in jobs]
-    if behind := [job.participant for job, maps in steps if not maps.done]:
+def _finished(plan: Plan, jobs: list[Job]) -> list[Job]:
+    if behind := [job.participant for job in jobs if not all(step.done for step in job.steps.results)]:
         cause = f"The results of {listing(behind)} are missing, or were made from other inputs or settings."
         raise refusal(cause, RERUN, plan.options.output_dir, code=Exit.MISSING_INPUT)
-    return steps
+    return jobs

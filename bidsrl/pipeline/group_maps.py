@@ -1,130 +1,104 @@
-"""Step: second-level maps, their clusters and their thresholds."""
+"""Step: run the second-level tests that are not up to date, and gather their tables."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.grid import Grid, unmask
-from bidsrl.core.machine import Progress, thread_pool
-from bidsrl.core.names import camel_case
-from bidsrl.core.problems import blaming
+from bidsrl.core.machine import Progress, cores
+from bidsrl.core.problems import Problems, listing
 from bidsrl.core.records import Note
-from bidsrl.inference.second_level import SecondLevel
+from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
-from bidsrl.outputs.step import Step
-from bidsrl.pipeline.group_designs import GroupTest
-from bidsrl.pipeline.job import Job, read_map
+from bidsrl.outputs.step import Step, discard_others
+from bidsrl.pipeline.analyses import is_primary
+from bidsrl.pipeline.group_map import STEP, MapJob, test_map
+from bidsrl.pipeline.group_regions import GroupRegions
+from bidsrl.pipeline.group_tests import plan_tests
 from bidsrl.pipeline.plan import Plan
-from bidsrl.report.group import GroupPage
+from bidsrl.regions.definitions import Atlas
+from bidsrl.report.maps import MapResult, add_maps
+from bidsrl.report.page import Page
 
-MUCH_LOST = 0.2  # of the typical participant's mask
-
-
-@dataclass(frozen=True)
-class GroupMap:
-    test: GroupTest
-    clusters: pd.DataFrame
-    surviving: np.ndarray  # t in the clusters that pass either correction, 0 elsewhere, NaN outside the mask
-    about: dict[str, object]
-    notes: list[Note]
+CONFIRMATORY, EXPLORATORY = "confirmatory", "exploratory"
 
 
-def write_group_maps(
-    plan: Plan, tests: list[GroupTest], scanned: list[tuple[Job, Step]], step: Step, page: GroupPage, progress: Progress
-) -> list[Note]:
-    grid, maps = scanned[0][0].scans[0].grid, {job.participant: own for job, own in scanned}
-    tables, notes = [], []
-    progress("Group maps", 0, len(tests))
-    for done, found in enumerate(_test_maps(plan, tests, maps, grid, step), 1):
-        test = found.test
-        names = pd.DataFrame({"glm": test.glm, "contrast": test.contrast, "effect": test.effect}, found.clusters.index)
-        tables.append(names.join(found.clusters))
-        page.add_map(test.glm, test.contrast, test.effect, found.clusters, found.surviving, grid, found.about)
-        notes += found.notes
-        progress("Group maps", done, len(tests))
-    if tables:
-        step.table(Output.CLUSTERS, pd.concat(tables), about={"MapsTested": len(tests)})
+def plan_maps(plan: Plan, regions: GroupRegions, measures: pd.DataFrame, step: Step) -> tuple[list[MapJob], list[Note]]:
+    options, entities = plan.options, {name: str(value) for name, value in step.entities.items()}
+    common = plan.study.group.alpha, options.random_seed, options.output_dir, entities, step.provenance
+    problems, jobs, notes = Problems(), [], []
+    for analysis in plan.imaging.analyses if regions.jobs else ():
+        with problems.collect():
+            tests, own = plan_tests(analysis, regions.jobs, measures)
+            jobs += [MapJob(test, regions.search_volume(test), *common) for test in tests]
+            notes += own
+    problems.raise_any()
+    return jobs, notes
+
+
+def run_tests(plan: Plan, jobs: list[MapJob], progress: Progress) -> None:
+    discard_others(plan.options.output_dir, STEP, (job.step for job in jobs))
+    pending = [job for job in jobs if not job.step.done]
+    for done, job in enumerate(pending):
+        progress("Group maps", done, len(pending))
+        test_map(job, plan.options.nprocs or cores())
+        progress("Group maps", done + 1, len(pending))
+
+
+def write_tables(plan: Plan, jobs: list[MapJob], step: Step, page: Page) -> list[Note]:
+    group, results = plan.study.group, []
+    # A confirmatory test that could not be run still counts in its family.
+    family = sum(
+        is_primary(group, analysis.name, subject, effect)
+        for analysis in plan.imaging.analyses
+        for subject in analysis.subjects
+        for effect in analysis.effects
+    ) or len(jobs)
+    for job in jobs:
+        test = job.test
+        primary = is_primary(group, test.analysis, test.subject, test.effect)
+        names = {"glm": test.subject.glm, "contrast": test.subject.label, "effect": test.effect}
+        clusters, peaks, summary = (job.step.kept(name) for name in ("clusters", "peaks", "summary"))
+        corrected = clusters["p_permutation" if test.settings.permutations else "p_fwe"] * family
+        p_family = corrected.clip(upper=1) if primary or not group.primary else np.nan
+        clusters.insert(clusters.columns.get_loc("p_permutation") + 1, "p_family", p_family)
+        ending = {"analysis": test.analysis, "role": CONFIRMATORY if primary else EXPLORATORY}
+        clusters, peaks = (_labelled(table, plan.imaging.atlases) for table in (clusters, peaks))
+        tables = (_named(own, names, ending) for own in (clusters.assign(n=len(test.files)), peaks, summary))
+        results.append(MapResult(test.name, test.design.meaning, test.settings, test.grid, _reader(job.step), *tables))
+    about = {"MapsTested": len(jobs), "Family": family, "Alpha": group.alpha}
+    for output, kind in ((Output.CLUSTERS, "clusters"), (Output.PEAKS, "peaks"), (Output.MAP_SUMMARY, "summary")):
+        step.table(output, pd.concat([getattr(result, kind) for result in results]), about=about)
+    add_maps(page["Brain maps"], results, group, family)
+
+    notes = [note for job in jobs for note in job.step.notes]
+    if disputed := [result.name for result in results if result.disputed(group.alpha).any()]:
+        text = (
+            f"Random-field FDR and permutation disagree on a cluster of {len(disputed)} map(s): {listing(disputed, 4)}."
+        )
+        notes.append(Note(f"{text} Permutation assumes less."))
+    counts = [count for job in jobs if (count := job.test.settings.permutations)]
+    if counts and family / (min(counts) + 1) > group.alpha:
+        text = (
+            f"With {family} maps in the family and {min(counts)} permutations, p_family cannot reach {group.alpha:g}."
+        )
+        notes.append(Note(f"{text} Name the confirmatory ones as `primary`, or ask for more permutations."))
     return notes
 
 
-def _test_maps(plan: Plan, tests: list[GroupTest], maps: dict[str, Step], grid: Grid, step: Step) -> Iterator[GroupMap]:
-    """Each contrast's images are read once, for all the effects that are tested on it."""
-    by_contrast = defaultdict(list)
-    for test in tests:
-        by_contrast[test.glm, test.contrast].append(test)
-    for (glm, contrast), own in by_contrast.items():
-        people = sorted({person for test in own for person in test.design.index})
-        with thread_pool(plan.options.nprocs) as pool:
-            images = dict(
-                zip(people, pool.map(partial(_read_effect, glm, contrast), map(maps.get, people)), strict=True)
-            )
-        for test in own:
-            with blaming(plan.options.output_dir), thread_pool(1):
-                yield _test(plan, test, [images[person] for person in test.design.index], grid, step, len(tests))
+def _named(table: pd.DataFrame, first: Mapping[str, str], last: Mapping[str, str]) -> pd.DataFrame:
+    return pd.DataFrame(first, table.index).join(table).assign(**last)
 
 
-def _read_effect(glm: str, contrast: str, maps: Step) -> tuple[np.ndarray, np.ndarray]:
-    """Where the map has values, and those values."""
-    volume = np.ascontiguousarray(read_map(maps, glm, contrast))
-    mask = np.isfinite(volume)
-    return mask, volume[mask]
+def _labelled(table: pd.DataFrame, atlases: Mapping[str, Atlas]) -> pd.DataFrame:
+    places = table[list("xyz")].to_numpy(float)
+    return table.assign(**{f"label_{name}": atlas.name_at(places) for name, atlas in atlases.items()})
 
 
-def _test(
-    plan: Plan, test: GroupTest, images: list[tuple[np.ndarray, np.ndarray]], grid: Grid, step: Step, family: int
-) -> GroupMap:
-    group, options = plan.study.group, plan.options
-    mask = np.logical_and.reduce([own for own, _ in images])
-    data = np.array([values[mask[own]] for own, values in images])
-    result = SecondLevel(data, mask, grid, test.design.to_numpy(), test.weights)
-    forming: dict[str, Any] = {"p": group.cluster_forming_p, "direction": group.direction}
-    permutation = None
-    if group.permutations:
-        permutation = result.permute(group.permutations, options.random_seed, threads=options.nprocs, **forming)
-    clusters = result.clusters(permutation=permutation, **forming)
-    clusters = clusters.assign(p_family=(clusters["p_permutation"] * family).clip(upper=1), n=len(data))
-    labels = result.labels(**forming)
+def _reader(step: Step) -> Callable[[str], np.ndarray | None]:
+    def read(stat: str) -> np.ndarray | None:
+        return (
+            read_volume(step.path(Output.GROUP_MAP, stat=stat))[0] if step.holds(Output.GROUP_MAP, stat=stat) else None
+        )
 
-    def within(passed: pd.Series) -> np.ndarray:
-        return np.where(np.isin(labels, clusters.index[passed]), result.t_values, 0)
-
-    by_fdr, by_permutation = (clusters[name] <= group.alpha for name in ("q_fdr", "p_permutation"))
-    about: dict[str, object] = {
-        "PositiveMeans": test.meaning,
-        "DesignColumns": list(test.design),
-        "Participants": list(test.design.index),
-        "DegreesOfFreedom": result.df,
-        "Voxels": len(labels),
-        "FWHM": [float(width) if np.isfinite(width) else None for width in result.fwhm],
-        "Resels": [float(count) if np.isfinite(count) else None for count in result.resels],
-        "ClusterFormingP": group.cluster_forming_p,
-        "Direction": group.direction,
-        "Alpha": group.alpha,
-    }
-    volumes = {"effect": result.effect_values, "t": result.t_values, "tFdr": within(by_fdr)}
-    written = {stat: result.image(values) for stat, values in volumes.items()}
-    notes = _coverage_notes(test, [len(values) for _, values in images], len(labels))
-    if permutation:
-        about |= {"Permutations": permutation.arrangements, "Exhaustive": permutation.exhaustive}
-        written |= {"tPermutation": result.image(within(by_permutation)), "pVoxel": permutation.p_voxel}
-        if permutation.exhaustive:
-            count = permutation.arrangements + 1
-            text = f"With {len(data)} participants, all {count} arrangements were used for {test.effect}"
-            notes.append(Note(f"{text}, so no permutation p can be under {permutation.smallest_p:.3g}."))
-    for stat, image in written.items():
-        names = {"glm": test.glm, "contrast": test.contrast, "effect": camel_case(test.effect), "stat": stat}
-        step.image(Output.GROUP_MAP, image, about, **names)
-    return GroupMap(test, clusters, unmask(within(by_fdr | by_permutation), result.mask), about, notes)
-
-
-def _coverage_notes(test: GroupTest, sizes: list[int], shared: int) -> list[Note]:
-    if (lost := 1 - shared / np.median(sizes)) <= MUCH_LOST:
-        return []
-    smallest = test.design.index[np.argmin(sizes)]
-    text = f"Group maps use the voxels that everyone has, {lost:.0%} fewer than the typical participant"
-    return [Note(f"{text}. The smallest mask is {smallest}'s.")]
+    return read

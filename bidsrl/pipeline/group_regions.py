@@ -1,93 +1,115 @@
-"""Step: each region's eigenvariate across participants, and each participant's mean."""
+"""The study's regions at the group level: their voxels, and whose values in them are independent of that choice."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.problems import refusal
+from bidsrl.core.grid import Grid
+from bidsrl.core.names import camel_case
+from bidsrl.core.problems import Problems, listing, refusal
 from bidsrl.core.records import Note
-from bidsrl.inputs.phenotype import Source
-from bidsrl.outputs.step import Step
+from bidsrl.design.contrasts import Contrast
+from bidsrl.inputs.images import read_volume
+from bidsrl.outputs.names import Output
+from bidsrl.outputs.step import Step, digest
+from bidsrl.pipeline.functional_regions import Definition, find_clusters, plan_definition
+from bidsrl.pipeline.group_tests import GroupTest
 from bidsrl.pipeline.job import Job
-from bidsrl.pipeline.measures import used_columns
 from bidsrl.pipeline.plan import Plan
-from bidsrl.pipeline.region_values import Key, coverage_notes, region_mean, region_values
-from bidsrl.regions.masks import resample
-from bidsrl.regions.summaries import first_component
+from bidsrl.pipeline.region_values import Key
+from bidsrl.regions.definitions import Functional, Structures, Voxels, made_from, place
 
-LOW_AGREEMENT = 0.9
-COLUMNS = [
-    "region",
-    "glm",
-    "contrast",
-    "measure",
-    "n",
-    "voxels",
-    "coverage",
-    "variance_explained",
-    "correlation_with_mean",
-]
+KEY = ["region", "glm", "contrast"]
 
 
-@dataclass(frozen=True)
-class RegionSummaries:
-    measures: Source
-    quality: pd.DataFrame
-    notes: list[Note]
+def region_contrasts(plan: Plan) -> dict[Key, Contrast]:
+    regions, glms = plan.imaging.regions, plan.imaging.glms
+    return {(region, glm.name, one.label): one for region in regions for glm in glms for one in glm.effects}
 
 
 def measure_names(plan: Plan) -> dict[Key, str]:
-    return {
-        (region, glm.name, contrast.label): f"{region}_{glm.name}_{contrast.measure}"
-        for region in plan.imaging.regions
-        for glm in plan.imaging.glms
-        for contrast in glm.contrasts
-    }
+    return {key: f"{key[0]}_{key[1]}_{contrast.measure}" for key, contrast in region_contrasts(plan).items()}
 
 
 def region_columns(plan: Plan) -> pd.DataFrame:
     """What each region's column of the measures is of. The mean's column is `measure`, then `_mean`."""
-    rows = [
-        (region, glm.name, contrast.label, contrast.regressors[0].signal, contrast.regressors[0].condition, name)
-        for region in plan.imaging.regions
-        for glm in plan.imaging.glms
-        for contrast in glm.contrasts
-        for name in [f"{region}_{glm.name}_{contrast.measure}"]
-    ]
-    return pd.DataFrame(rows, columns=["region", "glm", "contrast", "signal", "condition", "measure"])
+    names = measure_names(plan)
+    rows = [(*key, one.signal, one.cell.condition, names[key]) for key, one in region_contrasts(plan).items()]
+    return pd.DataFrame(rows, columns=[*KEY, "signal", "condition", "measure"])
 
 
-def summarise_regions(plan: Plan, scanned: list[tuple[Job, Step]]) -> RegionSummaries:
-    regions = {name: resample(*region, scanned[0][0].scans[0].grid) for name, region in plan.imaging.regions.items()}
-    values = {job.participant: region_values(job, maps, regions) for job, maps in scanned}
-    notes = [note for participant, own in values.items() for note in coverage_notes(participant, own)]
-    for region in regions:
-        if not any(np.isfinite(own[key]).any() for own in values.values() for key in own if key[0] == region):
-            remedy = "Check that its mask is in the maps' space."
-            raise refusal(f"The region {region} has no voxel with signal in anyone.", remedy, plan.study_file)
+@dataclass(frozen=True)
+class GroupRegions:
+    plan: Plan
+    jobs: Mapping[str, Job]
+    definitions: dict[str, Definition]  # of the functional regions
+    notes: list[Note]
+    step: Step
 
-    columns, descriptions, quality, used = {}, {}, [], used_columns(plan)
-    for key, name in measure_names(plan).items():
-        what = "the {2} effect of GLM {1} in {0}".format(*key)
-        descriptions[name] = f"The first eigenvariate, across participants, of {what}."
-        descriptions[f"{name}_mean"] = f"The mean of {what}, over the participant's own voxels with signal."
-        rows = {person: own[key] for person, own in values.items() if key in own and np.isfinite(own[key]).any()}
-        means = pd.Series({person: region_mean(voxels) for person, voxels in rows.items()}, dtype=float)
-        columns[name], columns[f"{name}_mean"] = means * np.nan, means
-        matrix = np.array(list(rows.values()))
-        shared = np.isfinite(matrix).all(axis=0)
-        if len(rows) < 3 or not shared.any():
-            notes.append(Note(f"{name} is n/a: it needs three participants, and voxels that all of them have."))
-            continue
-        component = first_component(matrix[:, shared])
-        columns[name] = pd.Series(component.scores, means.index)
-        agreement = columns[name].corr(means)
-        quality.append((*key, name, len(rows), shared.sum(), shared.mean(), component.variance_explained, agreement))
-        # Every eigenvariate is flagged in the table; a warning is for those that a result rests on.
-        if name in used and not agreement >= LOW_AGREEMENT:
-            text = f"The eigenvariate {name} correlates only {agreement:.2f} with the region's mean"
-            notes.append(Note(f"{text}, so it is not a summary of the whole region. Prefer {name}_mean."))
-    source = Source(plan.options.output_dir, pd.DataFrame(columns), descriptions)
-    table = pd.DataFrame(quality, columns=COLUMNS)
-    return RegionSummaries(source, table.assign(flagged=~(table["correlation_with_mean"] >= LOW_AGREEMENT)), notes)
+    @property
+    def grid(self) -> Grid:
+        return next(iter(self.jobs.values())).grid
+
+    @property
+    def segmented(self) -> list[str]:
+        """The regions that differ between participants."""
+        return [name for name, sources in made_from(self.plan.imaging.regions, Structures).items() if sources]
+
+    def biased(self, region: str, contrast: Contrast) -> set[str]:
+        """The participants whose values of a contrast helped to choose the region's voxels."""
+        sources = (self.definitions[name] for name in made_from(self.plan.imaging.regions, Functional)[region])
+        return {person for source in sources if source.biases(contrast) for person in source.participants}
+
+    def refuse_circular_measures(self, used: list[str]) -> None:
+        """An eigenvariate needs one set of voxels, so it cannot leave each participant out."""
+        contrasts = region_contrasts(self.plan)
+        for key, name in measure_names(self.plan).items():
+            if name in used and self.biased(key[0], contrasts[key]) >= set(self.jobs):
+                remedy = f"Use {name}_mean, for which the region is made without each participant, or another cohort."
+                raise refusal(f"{name} is circular: these participants' own values define {key[0]}.", remedy)
+
+    def search_volume(self, test: GroupTest) -> np.ndarray | None:
+        if not (region := test.settings.within):
+            return None
+        contrasts = region_contrasts(self.plan)
+        for label in test.subject.weights:
+            if self.biased(region, contrasts[region, test.subject.glm, label]) & set(test.design.table.index):
+                remedy = "Search there only for other `contrasts`, or define it in another cohort."
+                raise refusal(f"Testing {test.name} is circular: its own data define {region}.", remedy)
+        return np.flatnonzero(read_volume(self.step.path(Output.REGION_MASK, region=camel_case(region)))[0])
+
+    def common_voxels(self) -> tuple[Voxels, dict[str, Voxels]]:
+        """Each region's voxels for the group; and each functional region's without each of those who define it."""
+        regions, grid = self.plan.imaging.regions, self.grid
+        having = [job for job in self.jobs.values() if job.segmentation]
+        if self.segmented and not having:
+            remedy = "Give FreeSurfer's folder with --fs-subjects-dir, and keep fMRIPrep's anat folders."
+            raise refusal(f"Nobody has a segmentation, with its transforms, for {listing(self.segmented)}.", remedy)
+        counts: Voxels = {}
+        for job in having:
+            for name, voxels in place(regions, grid, job.read_segmentation()).items():
+                counts.setdefault(name, np.zeros(np.prod(grid.shape), np.int16))[voxels] += 1
+        supplied = {name: np.flatnonzero(count > len(having) / 2) for name, count in counts.items()}
+        problems, without = Problems(), {}
+        for name, definition in self.definitions.items():
+            with problems.collect(context=f"Region {name}: "):
+                placed = place(regions, grid, None, supplied)
+                supplied[name], without[name] = find_clusters(self.plan, name, definition, placed)
+            problems.raise_any()
+        return place(regions, grid, None, supplied), without
+
+
+def define_regions(plan: Plan, jobs: Mapping[str, Job], measures: pd.DataFrame, group: Step) -> GroupRegions:
+    """Functional regions are defined on the `measures` that do not themselves come from regions."""
+    regions, problems, definitions, notes = plan.imaging.regions, Problems(), {}, []
+    for name in (name for name, region in regions.items() if isinstance(region.source, Functional)):
+        with problems.collect(context=f"Region {name}: "):
+            definitions[name], own = plan_definition(plan, name, jobs, measures)
+            notes += own
+    problems.raise_any()
+    tests = [(plan.study.regions[name], own.test.design.table.reset_index()) for name, own in definitions.items()]
+    earlier = [[step.key for step in job.steps.results] for job in jobs.values()]
+    key = digest(group.provenance, regions, tests, earlier)
+    return GroupRegions(plan, jobs, definitions, notes, Step(group.root, "group_regions", key, **group.entities))

@@ -1,64 +1,80 @@
 """Check the study's settings for images, and read what they refer to."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
-from bidsrl.core.grid import Grid
 from bidsrl.core.options import Options
-from bidsrl.core.problems import Problems, listing, refusal
+from bidsrl.core.problems import Problems
 from bidsrl.core.records import Note
-from bidsrl.design.contrasts import Contrast, Modulators, list_contrasts
-from bidsrl.design.defaults import choose_modulators
 from bidsrl.inputs.fmriprep import Scan
+from bidsrl.inputs.freesurfer import find_freesurfer
+from bidsrl.inputs.segmentation import Segmentation, find_segmentation
 from bidsrl.inputs.trials import Behaviour
-from bidsrl.pipeline.matching import check_scans, place_region
+from bidsrl.pipeline.analyses import Analysis, check_definitions, plan_analyses
+from bidsrl.pipeline.glm_plan import FirstLevel, FurtherColumns, plan_glm
+from bidsrl.pipeline.matching import check_scans
+from bidsrl.pipeline.motion import screen_motion
+from bidsrl.pipeline.region_plan import RegionReader, default_regions
+from bidsrl.regions.definitions import Atlas, Functional, Region, Structures, made_from
 from bidsrl.study import Study
-from bidsrl.study.imaging import Glm
-
-
-@dataclass(frozen=True)
-class FirstLevel:
-    name: str
-    settings: Glm
-    modulators: Modulators
-    contrasts: list[Contrast]
 
 
 @dataclass(frozen=True)
 class Imaging:
     glms: list[FirstLevel] = field(default_factory=list)
+    further: dict[str, pd.Series] = field(default_factory=dict)  # the columns that they add to the trials
     scans: dict[str, list[Scan]] = field(default_factory=dict)  # by participant
-    regions: dict[str, tuple[np.ndarray, Grid]] = field(default_factory=dict)
+    atlases: dict[str, Atlas] = field(default_factory=dict)
+    regions: dict[str, Region] = field(default_factory=dict)
+    segmentations: dict[str, Segmentation] = field(default_factory=dict)  # by participant, if a region needs them
+    analyses: list[Analysis] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+
+    def regions_of(self, participant: str) -> dict[str, Region]:
+        """Those that the participant level can make."""
+        own, functional = (made_from(self.regions, kind) for kind in (Structures, Functional))
+        return {
+            name: region
+            for name, region in self.regions.items()
+            if participant in self.scans
+            and not functional[name]
+            and (participant in self.segmentations or not own[name])
+        }
 
 
 def plan_imaging(
     options: Options, study: Study, beside_study: Path, derivatives: Path, behaviour: Behaviour, found: list[Scan]
 ) -> Imaging:
-    problems, scans, regions, glms, notes = Problems(), dict[str, list[Scan]](), {}, [], []
+    problems, scans, further = Problems(), dict[str, list[Scan]](), FurtherColumns(behaviour)
+    glms, atlases, regions, analyses, notes = [], {}, {}, [], []
+    for name, settings in study.glm.items():
+        with problems.collect(context=f"GLM {name}: "):
+            glms.append(plan_glm(name, settings, further))
+    if not problems:
+        with problems.collect():
+            analyses = plan_analyses(study, glms)
+        with problems.collect():
+            check_definitions(study, glms)
     for scan in found:
         scans.setdefault(scan.run.participant, []).append(scan)
     with problems.collect():
-        glms = _first_levels(study, behaviour)
-    with problems.collect():
         notes = check_scans(scans, behaviour)
-    for name, region in study.regions.items() if scans else ():
+    if found:
         with problems.collect():
-            regions[name] = place_region(beside_study / region.mask, scans)
+            reader = RegionReader(beside_study, found[0])
+            atlases = reader.atlases(study.atlases)
+            regions = reader.regions(study.regions, atlases) if study.regions else default_regions()
     problems.raise_any()
-    return Imaging(glms, scans, regions, notes)
+    if study.exclude.motion:
+        scans, moved = screen_motion(scans, study.exclude.motion)
+        notes += moved
 
-
-def _first_levels(study: Study, behaviour: Behaviour) -> list[FirstLevel]:
-    glms = []
-    for name, settings in study.glm.items():
-        modulators = choose_modulators(settings.modulators, behaviour.roles.events, behaviour.model)
-        contrasts = list_contrasts(modulators, behaviour.conditions)
-        counts = Counter(contrast.label.casefold() for contrast in contrasts)
-        if repeated := [label for label, count in counts.items() if count > 1]:
-            raise refusal(f"Two contrasts would be labelled {listing(repeated)}.", "Rename an event or condition.")
-        glms.append(FirstLevel(name, settings, modulators, contrasts))
-    return glms
+    segmentations, freesurfer = {}, find_freesurfer(options, derivatives)
+    for participant, own in scans.items() if any(made_from(regions, Structures).values()) else ():
+        if segmentation := find_segmentation(own[0], derivatives, freesurfer):
+            segmentations[participant] = segmentation
+    if not scans or not (study.regions or segmentations):
+        regions = {}
+    return Imaging(glms, dict(further), scans, atlases, regions, segmentations, analyses, notes)

@@ -1,7 +1,8 @@
-"""One participant's share of the plan: all that a worker process needs."""
+"""One participant's share of the plan: all that a worker process needs, and the steps that it runs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,37 @@ from bidsrl.core.records import Note, Run
 from bidsrl.inputs.fmriprep import Scan
 from bidsrl.inputs.images import read_volume
 from bidsrl.inputs.model_file import model_from_option
+from bidsrl.inputs.segmentation import Segmentation
 from bidsrl.models.model import Model
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.behaviour import fit_notes
-from bidsrl.pipeline.imaging_plan import FirstLevel
+from bidsrl.pipeline.glm_plan import OF_GROUP, FirstLevel
 from bidsrl.pipeline.plan import Plan
+from bidsrl.regions.definitions import Region
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Each is keyed on its own settings, and on what it reads."""
+
+    modulators: Step
+    segmentation: Step | None
+    maps: dict[str, Step]  # by GLM
+    series: dict[str, Step]
+    summary: Step
+
+    @property
+    def results(self) -> list[Step]:
+        """All but the summary of them."""
+        return list(filter(None, [self.modulators, self.segmentation, *self.maps.values(), *self.series.values()]))
+
+    @property
+    def notes(self) -> list[Note]:
+        return [note for step in self.results for note in step.notes]
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter([*self.results, self.summary])
 
 
 @dataclass(frozen=True)
@@ -36,7 +62,8 @@ class Job:
     provenance: dict[str, Any]
     glms: list[FirstLevel]
     scans: list[Scan]
-    regions: dict[str, tuple[np.ndarray, Grid]]
+    regions: dict[str, Region]
+    segmentation: Segmentation | None
     notes: list[Note]
 
     @property
@@ -44,23 +71,52 @@ class Job:
         return model_from_option(self.model_option or self.model)
 
     @property
-    def signals(self) -> tuple[str, ...]:
-        return self.declared.signals
+    def grid(self) -> Grid:
+        return self.scans[0].grid
 
-    def step(self, name: str, *also: object) -> Step:
-        """Keyed on what the maps are made from, and on anything else that the step reads."""
-        images = [(scan.bold, scan.mask, scan.confounds_file, scan.timing) for scan in self.scans]
-        glms = [(glm.name, glm.settings, glm.modulators) for glm in self.glms if self.scans]
+    @cached_property
+    def steps(self) -> Steps:
         space = self.scans[0].space_entities if self.scans else None
-        key = digest(self.provenance, self.trials, glms, images, also)
-        names = {"participant": self.participant, "task": self.task, "space": space}
-        return Step(self.output_dir, f"{self.participant}_{name}", key, **names)
+        images = [(scan.bold, scan.mask, scan.confounds_file, scan.timing) for scan in self.scans]
+
+        def step(name: str, *inputs: object, **entities: str) -> Step:
+            key, names = digest(self.provenance, inputs), {"participant": self.participant, "task": self.task}
+            return Step(self.output_dir, f"{self.participant}_{name}", key, **names, space=space, **entities)
+
+        modulators = step("modulators", self.trials, [glm.task.modulating for glm in self.glms])
+        segmentation = step("segmentation", self.segmentation, images) if self.segmentation else None
+        regions = digest(self.regions, segmentation and segmentation.key)
+        maps, series = {}, {}
+        for glm in self.glms:
+            made_from = self.trials[glm.task.columns(self.trials)], glm, images
+            maps[glm.name] = step(f"maps-{glm.name}", made_from, glm=glm.name)
+            if self.regions:
+                series[glm.name] = step(f"series-{glm.name}", maps[glm.name].key, regions, glm=glm.name)
+        summary = step("summary", [own.key for own in (modulators, *maps.values())], regions, self.notes)
+        return Steps(modulators, segmentation, maps, series, summary)
+
+    def has_map(self, glm: str, contrast: str, stat: str = "effect") -> bool:
+        return self.steps.maps[glm].holds(Output.MAP, contrast=contrast, stat=stat)
+
+    def read_map(self, glm: str, contrast: str, stat: str = "effect") -> np.ndarray:
+        return self.read_image(glm, Output.MAP, contrast=contrast, stat=stat)
+
+    def read_image(self, glm: str, output: Output, **entities: str) -> np.ndarray:
+        return read_volume(self.steps.maps[glm].path(output, **entities))[0]
+
+    def read_segmentation(self) -> np.ndarray | None:
+        """As carried onto the maps' grid."""
+        step = self.steps.segmentation
+        return read_volume(step.path(Output.SEGMENTATION))[0] if step else None
 
 
 def make_jobs(plan: Plan, fit: Fit, about: dict[str, Any]) -> Iterator[Job]:
-    by_participant, notes = fit.signals.groupby("participant_id"), fit_notes(plan, fit) + plan.notes
+    imaging, notes = plan.imaging, fit_notes(plan, fit) + plan.notes
+    of_group = fit.mean_signals.add_suffix(OF_GROUP)
+    of_group = of_group.filter(list(dict.fromkeys(name for glm in imaging.glms for name in glm.task.modulating)))
+    by_participant = fit.signals.assign(**of_group, **imaging.further).groupby("participant_id")
     for participant in plan.participants:
-        trials = by_participant.get_group(participant)
+        trials, scans = by_participant.get_group(participant), imaging.scans.get(participant, [])
         yield Job(
             participant=participant,
             task=plan.task,
@@ -72,18 +128,9 @@ def make_jobs(plan: Plan, fit: Fit, about: dict[str, Any]) -> Iterator[Job]:
             model_option=plan.options.model,
             parameters=fit.parameters,
             provenance=about,
-            glms=plan.imaging.glms,
-            scans=plan.imaging.scans.get(participant, []),
-            regions=plan.imaging.regions,
+            glms=imaging.glms if scans else [],
+            scans=scans,
+            regions=imaging.regions_of(participant),
+            segmentation=imaging.segmentations.get(participant),
             notes=[note for note in notes if note.participant in (None, participant)],
         )
-
-
-def read_map(maps: Step, glm: str, contrast: str, stat: str = "effect") -> np.ndarray | None:
-    """None if the participant has no such map."""
-    names = {"glm": glm, "contrast": contrast, "stat": stat}
-    return read_volume(maps.path(Output.MAP, **names))[0] if maps.holds(Output.MAP, **names) else None
-
-
-def read_mean_image(maps: Step, glm: str) -> np.ndarray:
-    return read_volume(maps.path(Output.MEAN_IMAGE, glm=glm))[0]

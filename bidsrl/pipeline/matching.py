@@ -1,16 +1,11 @@
 """Check that events and regions belong to the scans that they are paired with."""
 
-from pathlib import Path
-
 import numpy as np
 
-from bidsrl.core.grid import Grid
-from bidsrl.core.problems import Problem, Problems, listing, refusal
+from bidsrl.core.problems import Problem, Problems, listing
 from bidsrl.core.records import Note
 from bidsrl.inputs.fmriprep import Scan
-from bidsrl.inputs.images import read_region
 from bidsrl.inputs.trials import Behaviour
-from bidsrl.regions.masks import resample
 
 MOST_OUTSIDE = 0.1  # a larger share of onsets outside the scan means that the files do not belong together
 LEAST_SPANNED = 0.6
@@ -53,15 +48,3 @@ def check_scans(scans: dict[str, list[Scan]], behaviour: Behaviour) -> list[Note
                 notes.append(Note(f"{topic}: the last is at {last:g} of {span}.", participant, topic=topic))
     problems.raise_any()
     return notes
-
-
-def place_region(file: Path, scans: dict[str, list[Scan]]) -> tuple[np.ndarray, Grid]:
-    first = next(iter(scans.values()))[0]
-    if first.native:
-        remedy = "Choose a standard space with --space."
-        raise refusal("One mask cannot serve images in each participant's own space.", remedy, file)
-    mask, grid = read_region(file, str(first.space))
-    if not resample(mask, grid, first.grid).any():
-        cause = f"The region covers no voxel of the images, which have {first.grid}."
-        raise refusal(cause, f"Give a larger mask, in the space {first.space}.", file)
-    return mask, grid

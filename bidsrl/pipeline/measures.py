@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,12 +11,12 @@ from bidsrl.core.names import snake_case
 from bidsrl.core.problems import Problems, listing
 from bidsrl.core.records import Note
 from bidsrl.fitting.descriptives import fit_over_chance, reversal_indices
-from bidsrl.inputs.freesurfer import ESSENTIAL, read_volumes
+from bidsrl.inputs.freesurfer import ESSENTIAL, find_freesurfer, read_volumes
 from bidsrl.inputs.phenotype import Source, join, phenotype_files, read_phenotype, set_apart
 from bidsrl.models.lanes import LEARNER
+from bidsrl.pipeline.analyses import tested_columns
 from bidsrl.pipeline.plan import EVERYTHING, Plan
 from bidsrl.pipeline.regression_plan import named_columns
-from bidsrl.regression.formula import variable_named
 
 log = logging.getLogger(__name__)
 
@@ -38,12 +37,8 @@ class Known:
     notes: list[Note]
 
 
-def group_columns(plan: Plan) -> list[str]:
-    return [variable_named(name).column for name in (*plan.study.group.effects, *plan.study.group.covariates)]
-
-
 def used_columns(plan: Plan) -> list[str]:
-    return list(dict.fromkeys([*group_columns(plan), *named_columns(plan.study.regressions)]))
+    return list(dict.fromkeys([*tested_columns(plan.study), *named_columns(plan.study.regressions)]))
 
 
 def read_known(plan: Plan) -> Known:
@@ -56,9 +51,9 @@ def read_known(plan: Plan) -> Known:
     for file in files:
         with problems.collect():
             supplied.append(read_phenotype(file, everyone, used))
-    if folder := _freesurfer_folder(plan):
+    if folder := find_freesurfer(plan.options, plan.derivatives):
         with problems.collect():
-            volumes, notes = read_volumes(folder, plan.participants)
+            volumes, notes = read_volumes(folder, plan.participants, everyone)
             descriptions = dict.fromkeys(volumes, "From FreeSurfer's aseg.stats, in mm³.")
             descriptions["icv"] = "FreeSurfer's estimated total intracranial volume, in mm³."
             computed.append(Source(folder, volumes, descriptions))
@@ -86,12 +81,6 @@ def read_known(plan: Plan) -> Known:
         counts = table[name].value_counts().sort_index()
         log.info(f"{name} is taken as categories: {listing(f'{level} ({count})' for level, count in counts.items())}.")
     return Known(sources, table, notes)
-
-
-def _freesurfer_folder(plan: Plan) -> Path | None:
-    places = [plan.options.bids_dir / "derivatives/freesurfer"]
-    places += [plan.derivatives / "sourcedata/freesurfer"] if plan.derivatives else []
-    return plan.options.fs_subjects_dir or next((place for place in places if place.is_dir()), None)
 
 
 def column_names(parameters: pd.DataFrame) -> list[str]:

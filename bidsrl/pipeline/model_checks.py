@@ -36,9 +36,7 @@ def check_models(
     if not step.done:
         step.begin(about)
         step.finish(_write_checks(plan, fit, step, progress))
-    labels = dict.fromkeys(["condition", "cue"], str)
-    read = {"sep": "\t", "dtype": labels, "keep_default_na": False, "na_values": "n/a"}
-    return {output: pd.read_csv(step.path(output), **read) for output in TABLES if step.holds(output)}, step.notes
+    return {output: step.read(output) for output in TABLES if step.holds(output)}, step.notes
 
 
 def like_main(plan: Plan, fit: Fit, model: Model, method: str, **changes: Any) -> Request:

@@ -1,40 +1,65 @@
-"""A participant's effects inside each region."""
+"""A participant's effects and signal quality inside each region."""
+
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from bidsrl.core.records import Note
-from bidsrl.outputs.step import Step
-from bidsrl.pipeline.job import Job, read_map, read_mean_image
+from bidsrl.outputs.names import Output
+from bidsrl.pipeline.job import Job
+from bidsrl.regions.definitions import Voxels
 from bidsrl.regions.masks import with_signal
 
 POOR_COVERAGE = 0.5
+COLUMNS = ["region", "glm", "contrast", "mean", "voxels", "coverage", "tsnr", "relative_intensity"]
 
 Key = tuple[str, str, str]  # region, GLM, contrast
 
 
-def region_values(job: Job, maps: Step, regions: dict[str, np.ndarray]) -> dict[Key, np.ndarray]:
-    """The effect in each of a region's voxels; NaN in those where the participant has no signal."""
-    values = {}
-    for glm in job.glms if regions else ():
-        usable = None
-        for contrast in glm.contrasts:
-            if (effect := read_map(maps, glm.name, contrast.label)) is not None:
-                usable = with_signal(read_mean_image(maps, glm.name)) if usable is None else usable
-                for name, mask in regions.items():
-                    values[name, glm.name, contrast.label] = np.where(usable[mask], effect[mask], np.nan)
-    return values
+@dataclass(frozen=True)
+class RegionValues:
+    table: pd.DataFrame  # of COLUMNS
+    voxels: dict[Key, np.ndarray]  # the effects in the `common` voxels; NaN where there is no signal
 
 
-def region_mean(values: np.ndarray) -> float:
+def region_values(job: Job, own: Voxels, common: Voxels | None = None) -> RegionValues:
+    rows, voxels = [], dict[Key, np.ndarray]()
+    for glm in job.glms if own or common else ():
+        if not (labels := [contrast.label for contrast in glm.effects if job.has_map(glm.name, contrast.label)]):
+            continue
+        mean, tsnr = (job.read_image(glm.name, output) for output in (Output.MEAN_IMAGE, Output.TSNR))
+        usable, relative = with_signal(mean) & np.isfinite(tsnr), mean / np.nanmedian(mean)
+
+        def within(volume: np.ndarray, places: np.ndarray, usable: np.ndarray = usable) -> np.ndarray:
+            return np.where(usable.flat[places], volume.flat[places], np.nan)
+
+        quality = {}
+        for name, places in own.items():
+            count = usable.flat[places].sum()
+            # The intensity is of all the region's voxels in the brain, because it is there to show dropout.
+            quality[name] = (
+                count,
+                count / max(len(places), 1),
+                _mean(within(tsnr, places)),
+                _mean(relative.flat[places]),
+            )
+        for label in labels:
+            effect = job.read_map(glm.name, label)
+            rows += [(name, glm.name, label, _mean(within(effect, own[name])), *quality[name]) for name in own]
+            voxels |= {(name, glm.name, label): within(effect, places) for name, places in (common or {}).items()}
+    return RegionValues(pd.DataFrame(rows, columns=COLUMNS), voxels)
+
+
+def _mean(values: np.ndarray) -> float:
     return float(np.nanmean(values, dtype=float)) if np.isfinite(values).any() else np.nan
 
 
-def coverage_notes(participant: str, values: dict[Key, np.ndarray]) -> list[Note]:
-    coverage = {region: np.isfinite(voxels).mean() for (region, _, _), voxels in values.items()}
+def coverage_notes(participant: str, table: pd.DataFrame) -> list[Note]:
+    coverage = table.groupby("region", sort=False)["coverage"].min()
     return [
         Note(f"Only {share:.0%} of the region {region} has signal.", participant)
         if share
         else Note("None of its voxels has signal.", participant, f"the region {region}")
-        for region, share in coverage.items()
-        if share < POOR_COVERAGE
+        for region, share in coverage[coverage < POOR_COVERAGE].items()
     ]

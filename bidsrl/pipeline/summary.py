@@ -1,36 +1,35 @@
 """Step: a participant's region means and report."""
 
-import numpy as np
-import pandas as pd
+from collections.abc import Mapping
 
 from bidsrl.core.records import Note
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
-from bidsrl.pipeline.job import Job, read_map, read_mean_image
-from bidsrl.pipeline.region_values import coverage_notes, region_mean, region_values
-from bidsrl.pipeline.regressors import Regressors
-from bidsrl.regions.masks import resample
+from bidsrl.pipeline.designs import Designs
+from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.region_values import coverage_notes, region_values
+from bidsrl.regions.definitions import Voxels
 
 
-def write_summary(job: Job, regressors: Regressors, maps: Step, step: Step) -> list[Note]:
+def write_summary(job: Job, glms: Mapping[str, Designs], regions: Voxels, step: Step) -> list[Note]:
     from bidsrl.report.participant import ParticipantPage
 
-    regions = {name: resample(*region, job.scans[0].grid) for name, region in job.regions.items() if job.scans}
-    values = region_values(job, maps, regions)
-    means = pd.DataFrame(
-        [(*key, region_mean(own), np.isfinite(own).sum(), np.isfinite(own).mean()) for key, own in values.items()],
-        columns=["region", "glm", "contrast", "mean", "voxels", "coverage"],
-    )
-    notes = coverage_notes(job.participant, values)
-    page = ParticipantPage(job.participant, job.task, [*job.notes, *maps.notes, *notes])
-    page.add_behaviour(regressors.trials, job.declared, job.parameters)
+    means = region_values(job, regions).table
+    notes = coverage_notes(job.participant, means)
+    page = ParticipantPage(job.participant, job.task, [*job.notes, *job.steps.notes, *notes])
+    page.add_behaviour(job.trials, job.declared, job.parameters)
     if job.scans:
         page.add_motion({scan.run.name: scan.confounds.displacement for scan in job.scans})
-    for glm in job.glms if job.scans else ():
-        page.add_design(glm.name, regressors.designs[glm.name])
-        z_maps = {contrast.label: read_map(maps, glm.name, contrast.label, "z") for contrast in glm.contrasts}
-        if made := {label: z for label, z in z_maps.items() if z is not None}:
-            page.add_maps(glm.name, made, read_mean_image(maps, glm.name), job.scans[0].grid)
+    for name, designs in glms.items():
+        maps, series = job.steps.maps[name], job.steps.series.get(name)
+        page.add_design(name, designs.by_run, {run: designs.contrast_table(run) for run in designs.by_run})
+        if fitted := [scan.run for scan in job.scans if maps.holds(Output.SPECTRUM, run=scan.run)]:
+            page.add_spectra(name, [maps.read(Output.SPECTRUM, run=run) for run in fitted])
+            made = [label for label in designs.estimations if job.has_map(name, label, "z")]
+            z_maps = {label: job.read_map(name, label, "z") for label in made}
+            page.add_maps(name, z_maps, job.read_image(name, Output.MEAN_IMAGE), job.grid)
+        if series and series.holds(Output.RESPONSES):
+            page.add_responses(name, series.read(Output.RESPONSES))
     if len(means):
         step.table(Output.REGION_MEANS, means)
         page.add_regions(means)

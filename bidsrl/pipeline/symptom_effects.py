@@ -9,32 +9,35 @@ from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress
 from bidsrl.core.problems import InputError
 from bidsrl.core.records import Note, incomplete_rows
+from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset, terms_of, variables_of
 from bidsrl.pipeline.model_checks import like_main
 from bidsrl.pipeline.plan import Plan
-from bidsrl.regression.formula import Variable, variable_named
+from bidsrl.regression.formula import Term, Variable
 from bidsrl.regression.linear import regress
-from bidsrl.regression.matrix import complete_values, design_matrix
+from bidsrl.regression.matrix import complete_values
 
 
-def _predictors(plan: Plan, known: pd.DataFrame) -> dict[str, list[Variable]]:
-    """Each effect and then the covariates, if they are `known` apart from the fit."""
+def _known_effects(plan: Plan, known: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """The effects and the covariates that are `known` apart from the fit."""
+    group = plan.study.group
     effects, covariates = (
-        [variable for variable in map(variable_named, names) if variable.column in known]
-        for names in (plan.study.group.effects, plan.study.group.covariates)
+        [name for name in dict.fromkeys(names) if name != MEAN and set(columns_of([name])) <= set(known)]
+        for names in (group.effects, group.covariates)
     )
-    return {str(effect): list(dict.fromkeys([effect, *covariates])) for effect in effects}
+    return effects, covariates
 
 
 def effect_tables(plan: Plan, known: pd.DataFrame) -> tuple[dict[str, pd.DataFrame], list[Note]]:
     """For each effect, the complete rows of its predictors. Refuses those that cannot be estimated."""
-    tables, notes, known = {}, [], known.loc[plan.participants]
-    for effect, variables in _predictors(plan, known).items():
-        values = complete_values(variables, known)
-        design_matrix(((), *((variable,) for variable in variables)), values)
-        tables[effect] = pd.DataFrame({str(variable): column for variable, column in values.items()})
-        notes += incomplete_rows(
-            known[[variable.column for variable in variables]], f"the effect of {effect} on parameters"
-        )
+    effects, covariates = _known_effects(plan, known)
+    subset, scope = plan.study.group.subset, "the effects on parameters"
+    subset = subset if effects and set(columns_of([], subset)) <= set(known) else None
+    tables, (known, notes) = {}, in_subset(known.loc[plan.participants], subset, scope)
+    for effect in effects:
+        design, variables = design_for(effect, covariates, known), variables_of([effect, *covariates])
+        table = pd.DataFrame({str(name): column for name, column in complete_values(variables, known).items()})
+        tables[effect] = table.join(design.table[design.products])
+        notes += incomplete_rows(known[columns_of([effect, *covariates])], f"the effect of {effect} on parameters")
     return tables, notes
 
 
@@ -50,9 +53,23 @@ def fit_effects(
             lambda task, done, total, effect=effect: progress(f"{task}, with {effect}", done, total)
         )
         terms = with_effect.population[~with_effect.population["term"].isin(["mean", "spread"])]
-        found[effect] = terms.assign(n=len(table), converged=with_effect.converged)
+        found[effect] = terms.assign(
+            tested=_tested(effect, terms["term"]), n=len(table), converged=with_effect.converged
+        )
         notes += [Note(f"With {effect} inside the hierarchy: {with_effect.warning}")] if with_effect.warning else []
     return pd.concat(found, names=["effect"]).reset_index(level=0), notes
+
+
+def _tested(effect: str, terms: pd.Series) -> pd.Series:
+    """An interaction's columns are named for its variables and their levels."""
+
+    def is_of(name: str, term: Term) -> bool:
+        parts = name.split(":")
+        if len(term) == 1:
+            return name == str(term[0])
+        return len(parts) == len(term) and all(map(str.startswith, parts, map(str, term)))
+
+    return terms.map(lambda name: any(is_of(name, term) for term in terms_of(effect)))
 
 
 def behaviour_checks(plan: Plan, known: pd.DataFrame, model_fit: pd.Series) -> pd.DataFrame:
@@ -64,7 +81,8 @@ def behaviour_checks(plan: Plan, known: pd.DataFrame, model_fit: pd.Series) -> p
         return str(variable._replace(column=f"`{variable.column}`"))
 
     tests = {}
-    for variables in _predictors(plan, known).values():
+    effects, covariates = _known_effects(plan, known)
+    for variables in (list(dict.fromkeys([one, *variables_of(covariates)])) for one in variables_of(effects)):
         tests[f"model_fit ~ {' + '.join(map(term, variables))}"] = variables[0]
         tests |= {f"excluded ~ {term(variable)}": variable for variable in variables if left_out}
     rows = []

@@ -54,7 +54,7 @@ def slice_rows(maps: dict[str, np.ndarray], background: np.ndarray, grid: Grid, 
 
 
 @styled
-def glass_brain(t: np.ndarray, grid: Grid) -> Figure:
+def glass_brain(t: np.ndarray, grid: Grid, statistic: str) -> Figure:
     """The most extreme t along each line of sight, inside the outline of the mask."""
     volume, millimetres = _upright(t, grid)
     inside, values = np.isfinite(volume), np.nan_to_num(volume)
@@ -73,5 +73,5 @@ def glass_brain(t: np.ndarray, grid: Grid) -> Figure:
         axis.pcolormesh(*plane, np.ma.masked_equal(extreme, 0).T, cmap=COLOUR_MAP, norm=scale)
         axis.contour(*plane, inside.any(hidden).T, [0.5], colors=GREY, linewidths=1)
         axis.set(xlabel=f"{'xyz'[across]} (mm)", ylabel=f"{'xyz'[up]} (mm)")
-    figure.colorbar(ScalarMappable(scale, COLOUR_MAP), cax=figure.add_axes((0.92, 0.2, 0.012, 0.7)), label="t")
+    figure.colorbar(ScalarMappable(scale, COLOUR_MAP), cax=figure.add_axes((0.92, 0.2, 0.012, 0.7)), label=statistic)
     return figure

@@ -87,11 +87,11 @@ class ModelPage(Page):
             "Each effect was put inside the hierarchy, with the covariates, on every parameter at once. This is the "
             "primary test of whether it shifts a parameter. The intervals are not corrected for their number."
         )
-        for effect, rows in effects[effects["term"] == effects["effect"]].groupby("effect", sort=False):
+        for effect, rows in effects[effects["tested"]].groupby("effect", sort=False):
             section.heading(str(effect))
             section.figure(model_figures.effect_intervals(rows), "Posterior means and 95% intervals.")
             caption = "Shifts on the link's scale, per unit of the predictor; `standardized` is per SD."
-            section.table(_tidy(rows.drop(columns=["effect", "term"])), caption)
+            section.table(_tidy(rows.drop(columns=["effect", "tested"])), caption)
         if len(quality):
             section.heading("Could the quality of behaviour explain an effect?")
             caption = "Whether the model fits better or worse with each effect, and whether anyone excluded differs."

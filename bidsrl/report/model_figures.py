@@ -76,6 +76,7 @@ def effect_intervals(effects: pd.DataFrame) -> Figure:
     axis.axvline(0, color=GREY, linewidth=0.8)
     axis.hlines(places, effects["low"] * per_sd, effects["high"] * per_sd, color=COLOURS[0])
     axis.plot(effects["standardized"], places, "o")
-    axis.set_yticks(places, [_title(*row) for row in effects[["parameter", "condition", "level"]].to_numpy()])
+    names = ["parameter", "condition", *["term"] * (effects["term"].nunique() > 1), "level"]
+    axis.set_yticks(places, [_title(*row) for row in effects[names].to_numpy()])
     axis.set(xlabel="shift on the link's scale, per SD of the predictor", ylim=(len(effects) - 0.5, -0.5))
     return figure

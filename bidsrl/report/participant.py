@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.core.grid import Grid
-from bidsrl.core.records import Note, Run
+from bidsrl.core.records import Note
 from bidsrl.design.matrix import Design
 from bidsrl.models.model import Model
 from bidsrl.report.behaviour_figures import parameter_strips, trial_by_trial
 from bidsrl.report.brain_figures import slice_rows
-from bidsrl.report.design_figures import motion, task_regressors
+from bidsrl.report.design_figures import motion, spectra, task_regressors
 from bidsrl.report.page import Page
+from bidsrl.report.regions import add_responses
 
 SHOWN_Z = 3.09
 
@@ -41,16 +42,33 @@ class ParticipantPage(Page):
         caption = "Framewise displacement. Vertical lines separate the runs."
         self["Motion"].figure(motion(list(displacements.values())), caption)
 
-    def add_design(self, glm: str, designs: dict[Run, Design]) -> None:
-        section = self[f"GLM {glm}"]
+    def add_design(self, glm: str, designs: dict[str, Design], contrasts: dict[str, pd.DataFrame]) -> None:
+        """Both are by run."""
+        section, prefix = self[f"GLM {glm}"], f"{self.participant}_"
         censored = sum(design.censored.sum() for design in designs.values())
         section.text(f"{censored} of {sum(len(design.table) for design in designs.values())} volumes are censored.")
-        caption = "The convolved task regressors, each scaled to its own range. Vertical lines separate the runs."
-        section.figure(task_regressors(list(designs.values())), caption)
-        prefix = f"{self.participant}_"
-        vif = pd.concat({run.name.removeprefix(prefix): design.vif for run, design in designs.items()}, axis=1)
-        caption = "Variance inflation of each regressor, after the high-pass filter, censoring and confounds."
-        section.table(vif.rename_axis("regressor").reset_index(), caption)
+        correlations = pd.concat(design.correlations for design in designs.values()).groupby(level=0, sort=False).mean()
+        if len(correlations):
+            caption = (
+                "The convolved task regressors, each scaled to its own range, with vertical lines between the runs; "
+                "and their correlations after filtering, averaged over runs."
+            )
+            section.figure(task_regressors(list(designs.values()), correlations), caption)
+        by_contrast = {run: table.set_index("contrast")["vif"] for run, table in contrasts.items()}
+        for kind, by_run in (("regressor", {run: own.vif for run, own in designs.items()}), ("contrast", by_contrast)):
+            vif = pd.concat({run.removeprefix(prefix): own for run, own in by_run.items()}, axis=1)
+            caption = f"Variance inflation of each {kind}, after the high-pass filter, censoring and confounds."
+            section.table(vif.rename_axis(kind).reset_index(), caption)
+
+    def add_spectra(self, glm: str, runs: list[pd.DataFrame]) -> None:
+        caption = (
+            "The residuals' spectrum in each run, over a sample of voxels. Whitening should leave it flat, but for "
+            "the slow frequencies that the filter and the design remove."
+        )
+        self[f"GLM {glm}"].figure(spectra(runs), caption)
+
+    def add_responses(self, glm: str, table: pd.DataFrame) -> None:
+        add_responses(self[f"GLM {glm}"], glm, table)
 
     def add_maps(self, glm: str, z_maps: dict[str, np.ndarray], mean_image: np.ndarray, grid: Grid) -> None:
         caption = f"Voxels with |z| > {SHOWN_Z} (p < .001, uncorrected), over the mean image. Left is on the left."

@@ -1,6 +1,7 @@
 """How figures look."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
@@ -54,5 +55,6 @@ def panels(count: int, across: int, height: float, left: float = 0.75, top: floa
     return figure, axes
 
 
-def spoken(name: str) -> str:
+def spoken(name: str, camel: bool = False) -> str:
+    name = re.sub("(?<=[a-z])(?=[A-Z])", " ", name) if camel else name
     return name.replace("_", " ")

@@ -33,7 +33,7 @@ class Brain:
         self.baseline = (BASELINE * (0.8 + 0.3 * depth[self.mask])).astype(np.float32)
         self.smooth = Smoother(self.mask, self.grid.voxel_size, 12)
 
-    def distance(self, centre: Sequence[float]) -> np.ndarray:
+    def distance(self, centre: Sequence[float] | np.ndarray) -> np.ndarray:
         return np.linalg.norm(self.millimetres - centre, axis=1)
 
     def blob(self, centre: Sequence[float], fwhm: float) -> np.ndarray:

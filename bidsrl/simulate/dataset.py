@@ -11,7 +11,7 @@ import tomli_w
 from bidsrl import __version__
 from bidsrl.core.machine import Progress, silent
 from bidsrl.core.problems import Exit, blaming, refusal
-from bidsrl.design.defaults import choose_modulators
+from bidsrl.design.defaults import default_modulators
 from bidsrl.fitting.fit import fit
 from bidsrl.inputs.layout import find_runs, without_excluded
 from bidsrl.inputs.study_file import DEFAULT_STUDY, find_study, read_study
@@ -68,7 +68,7 @@ class Simulation:
                 raise refusal("Physiological recordings are not copied.", "Use a dataset whose responses are scored.")
             task, behaviour = _read(source, study, self.participants)
             settings, model = study.model, behaviour.model
-            choose_modulators(None, behaviour.roles.events, model)
+            default_modulators(behaviour.roles.events, model)
             fitted = fit(
                 behaviour.trials,
                 model,
@@ -104,8 +104,7 @@ class Simulation:
         progress: Progress,
     ) -> None:
         root, brain = self.root, Brain(self.voxel_size)
-        modulators = choose_modulators(None, behaviour.roles.events, behaviour.model)
-        scanner = Scanner(root, brain, behaviour, modulators, coding)
+        scanner = Scanner(root, brain, behaviour, coding)
         scanner.scan_all(signals, cohort, random, progress)
         self._describe(cohort)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +12,12 @@ from nibabel import Nifti1Image
 
 from bidsrl.core.machine import Progress, thread_pool
 from bidsrl.core.records import Run
-from bidsrl.design.contrasts import Contrast, Modulators, list_contrasts
+from bidsrl.design.contrasts import Contrast, list_contrasts
 from bidsrl.design.convolve import Timing
+from bidsrl.design.defaults import default_modulators
 from bidsrl.design.matrix import task_columns
-from bidsrl.design.modulators import standardise
+from bidsrl.design.modulators import heights_of
+from bidsrl.design.task import Event, Task
 from bidsrl.inputs.trials import Behaviour
 from bidsrl.outputs.writing import sidecar_of, write_bytes, write_image, write_json, write_table
 from bidsrl.simulate.brain import Brain
@@ -22,7 +25,10 @@ from bidsrl.simulate.cohort import aseg_stats
 
 SPACE = "MNI152NLin2009cAsym"
 REPETITION_TIME, START_TIME = 2.0, 0.98
+HIPPOCAMPUS = 27.0, -26.0, -11.0
 STRIATUM, AMYGDALA, VISUAL_CORTEX = (-15.0, 9.0, -2.0), (25.0, -6.0, -17.0), (0.0, -81.0, 3.0)
+# FreeSurfer's label, centre and radius, on the left and then on the right.
+STRUCTURES = [((18, 54), AMYGDALA, 8), ((11, 50), STRIATUM, 10), ((17, 53), HIPPOCAMPUS, 9)]
 FWHM = 16  # mm
 SCATTER = 0.35  # the SD of everyone's own smooth pattern in every contrast
 
@@ -50,29 +56,36 @@ class Scanner:
     root: Path
     brain: Brain
     behaviour: Behaviour
-    modulators: Modulators
     coding: Coding
 
-    @property
+    @cached_property
+    def task(self) -> Task:
+        events = self.behaviour.roles.events
+        modulators = default_modulators(events, self.behaviour.model)
+        return Task(tuple(Event(name, {signal: signal for signal in modulators.get(name, ())}) for name in events))
+
+    @cached_property
     def contrasts(self) -> list[Contrast]:
-        return list_contrasts(self.modulators, self.behaviour.conditions)
+        return list_contrasts(self.task, self.behaviour.trials, {})
 
     def contrast_of(self, signal: str) -> Contrast:
-        return next(found for found in self.contrasts if found.regressors[0][1:] == (self.coding.condition, signal))
+        return next(
+            found for found in self.contrasts if (found.cell.condition, found.signal) == (self.coding.condition, signal)
+        )
 
     @property
     def planted(self) -> list[Planted]:
         return [
             Planted(self.contrast_of(self.coding.amygdala).label, AMYGDALA, 2.0, 2.0),
             Planted(self.contrast_of(self.coding.striatum).label, STRIATUM, 2.5, 0.0),
-            *(Planted(event.label, VISUAL_CORTEX, 4.0, 0.0) for event in self.contrasts if not event.is_modulator),
+            *(Planted(event.label, VISUAL_CORTEX, 4.0, 0.0) for event in self.contrasts if not event.signal),
         ]
 
     @property
     def null_contrasts(self) -> list[str]:
         """Not those that share a planted modulator's event: an imperfect fit leaks its effect into them."""
         labels = {planted.contrast for planted in self.planted}
-        modulators = [contrast for contrast in self.contrasts if contrast.is_modulator]
+        modulators = [contrast for contrast in self.contrasts if contrast.signal]
         occupied = {contrast.regressors[0][:2] for contrast in modulators if contrast.label in labels}
         return [contrast.label for contrast in modulators if contrast.regressors[0][:2] not in occupied]
 
@@ -95,20 +108,30 @@ class Scanner:
                 if planted.contrast == contrast.label:
                     effect += (planted.mean + planted.slope * person["activity"]) * self.brain.blob(planted.peak, FWHM)
             effects |= {regressor.name: effect for regressor in contrast.regressors}
-        scored, _ = standardise(trials, self.behaviour.model.signals)
-        for name, rows in scored.groupby("run"):
+        labels = self._segment(random.spawn(1)[0])
+        heights = heights_of(trials, self.task.modulating, self.task.scale)
+        for name, rows in trials.groupby("run"):
             last = np.nanmax(rows[list(self.behaviour.roles.onsets)], initial=0)
             timing = Timing(math.ceil((last + 20) / REPETITION_TIME), REPETITION_TIME, START_TIME)
-            columns = pd.DataFrame(task_columns(rows, self.modulators, timing), range(timing.volumes))
+            columns = pd.DataFrame(task_columns(self.task, rows, heights, timing), range(timing.volumes))
             evoked = columns.reindex(columns=list(effects), fill_value=0).to_numpy()
             if (run := self.behaviour.runs[str(name)]).scanned:
-                self._write(run, *self.brain.scan(evoked, np.array(list(effects.values())), timing, random))
+                self._write(run, labels, *self.brain.scan(evoked, np.array(list(effects.values())), timing, random))
 
-    def _write(self, run: Run, bold: Nifti1Image, confounds: pd.DataFrame) -> None:
+    def _segment(self, random: np.random.Generator) -> Nifti1Image:
+        """Each person's structures lie a little differently."""
+        labels = np.zeros(len(self.brain.baseline), np.uint8)
+        for numbers, (x, y, z), radius in STRUCTURES:
+            for number, side in zip(numbers, (-1, 1), strict=True):
+                labels[self.brain.distance(random.normal([side * abs(x), y, z], 1)) <= radius] = number
+        return self.brain.image(labels)
+
+    def _write(self, run: Run, labels: Nifti1Image, bold: Nifti1Image, confounds: pd.DataFrame) -> None:
         folder = self.root / "derivatives/fmriprep" / run.folder
         image = folder / f"{run.name}_space-{SPACE}_desc-preproc_bold.nii.gz"
         write_image(image, bold)
         timing = {"RepetitionTime": REPETITION_TIME, "SliceTimingCorrected": True, "StartTime": START_TIME}
         write_json(sidecar_of(image), timing | {"SkullStripped": True})
         write_image(folder / f"{run.name}_space-{SPACE}_desc-brain_mask.nii.gz", self.brain.image(True))
+        write_image(folder / f"{run.name}_space-{SPACE}_desc-aseg_dseg.nii.gz", labels)
         write_table(folder / f"{run.name}_desc-confounds_timeseries.tsv", confounds)

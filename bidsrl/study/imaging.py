@@ -6,8 +6,11 @@ from pydantic import BeforeValidator, Field
 
 from bidsrl.study.section import Label, Name, Positive, Probability, Section
 
-# One name may stand for a list of one.
-Names = Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+# One value may stand for a list of one.
+_LISTED = BeforeValidator(lambda given: [given] if isinstance(given, str | int) else given)
+Names = Annotated[list[str], _LISTED]
+Labels = Annotated[list[str | int], _LISTED]
+Direction = Literal["positive", "negative", "both"]
 
 
 class Glm(Section):
@@ -40,6 +43,7 @@ Motion = Annotated[
 
 
 class Analysis(Section):
+    mean: bool = True
     effects: Names = []
     covariates: Names = []
     subset: str | None = None
@@ -51,7 +55,7 @@ class Analysis(Section):
     permutations: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
     tfce: bool = False
     cluster_forming_p: Probability = 0.001
-    direction: Literal["positive", "negative", "both"] = "both"
+    direction: Direction = "both"
 
 
 class Primary(Section):
@@ -70,14 +74,35 @@ def _pair(given: Any) -> Any:
 class Group(Analysis):
     alpha: Probability = 0.05
     least_coverage: Annotated[float, Field(ge=0, le=1)] = 0.0
+    paired: dict[Name, str] = {}
     primary: list[Annotated[Primary, BeforeValidator(_pair)]] = []
     analyses: dict[Label, Analysis] = {}
 
 
 class Region(Section):
-    mask: str
+    mask: str | None = None
+    above: float | None = None
+    space: str | None = None
+    atlas: str | None = None
+    labels: Labels = []
+    centre: Annotated[list[Annotated[float, Field(ge=-1000, le=1000)]], Field(min_length=3, max_length=3)] | None = None
+    radius: Annotated[float, Field(gt=0, le=500)] | None = None
+    segmentation: Labels = []
+    union: Names = []
+    contrast: str | None = None
+    glm: str | None = None
+    effect: str = "mean"
+    covariates: Names | None = None
+    subset: str | None = None
+    p: Probability = 0.001
+    direction: Direction = "positive"
+    min_size: Annotated[int, Field(ge=1)] = 1
+    within: str | None = None
+    where: str | None = None
 
 
 class Atlas(Section):
-    image: str
+    image: str | None = None
     table: str | None = None
+    nilearn: str | None = None
+    space: str | None = None

@@ -19,7 +19,7 @@ COLUMNS = {
     | {f"{name}_z": f"{name}, z-scored within participant and condition over all runs." for name in SIGNALS}
     | {
         "onset": "The row's onset in the events file, in seconds.",
-        "duration": "The row's duration in the events file, in seconds. Events are modelled as impulses.",
+        "duration": "The row's duration in the events file, in seconds.",
         "onset_.+": "The onset of this event, in seconds.",
         "row": "The row of the events file; its first line is 1.",
         "choice": "The option chosen; n/a on a missed trial.",
@@ -46,6 +46,7 @@ COLUMNS = {
     Output.EFFECTS: {
         "effect": "The effect that this fit tests; its other terms are covariates.",
         "term": "The predictor.",
+        "tested": "Whether the term is of the effect, and not of a covariate.",
         "level": "For a category, the level that is compared with the first.",
         "estimate": "The posterior mean shift of the parameter, on its link's scale, per unit of the predictor.",
         "standardized": "That shift per SD of the predictor.",

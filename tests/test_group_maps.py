@@ -1,0 +1,186 @@
+"""What [group] can ask for, through the command line, against statsmodels on the participants' written maps."""
+
+import shutil
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from statsmodels.stats.anova import anova_lm
+from support import bidsrl_cli, edit_text, edit_tsv, only, read_json, read_tsv
+
+GROUP = """[atlases]
+halves = { image = "halves.nii.gz" }
+
+[group]
+contrasts = ["cueOnset", "valence"]
+paired = { valence = "predictionErrorLoss - prediction_error_gain" }
+covariates = ["age"]
+cluster_forming_p = 0.01
+primary = [["cueOnset", "mean"], { contrast = "valence", effect = "caps" }]
+analyses.sites = { effects = ["site", "caps:group", "caps + bdi"], covariates = [], contrasts = "cueOnset", mean = false }
+analyses.some = { subset = "site != 'c'", effects = [], covariates = [], contrasts = "cueOnset", tfce = true }
+analyses.small = { within = "amygdala", blocks = "site", mean = false, direction = "positive" }
+"""
+VOXEL = 8, 4, 7  # in the visual cortex
+
+
+def run_group(study, out):
+    result = bidsrl_cli(study, out, "group")
+    assert result.code == 0, result.text
+    return out / "group"
+
+
+@pytest.fixture(scope="module")
+def group(small_study, small_results, tmp_path_factory):
+    root = tmp_path_factory.mktemp("maps")
+    study, out = shutil.copytree(small_study, root / "bids"), shutil.copytree(small_results, root / "out")
+    edit_text(study / "code/bidsrl.toml", "[group]", GROUP)
+    edit_tsv(study / "participants.tsv", lambda table: table.assign(site=list("aabbacbc")))
+    affine = nibabel.affines.from_matvec(np.diag([-200, 400, 400]), [100, 0, 0])
+    nibabel.Nifti1Image(np.array([7, 3], np.int16).reshape(2, 1, 1), affine).to_filename(study / "code/halves.nii.gz")
+    (study / "code/halves.tsv").write_text("index\tname\n3\tleft\n7\tright\n")
+    return run_group(study, out)
+
+
+def table_at(group, voxel=VOXEL):
+    table = read_tsv(group / "measures.tsv")
+    for label in ("cueOnset", "predictionErrorLoss", "predictionErrorGain"):
+        files = sorted(group.parent.glob(f"sub-*/func/*-{label}_stat-effect_*.nii.gz"))
+        table[label] = [nibabel.load(file).get_fdata()[voxel] for file in files]
+    return table
+
+
+def written(group, names, stat, analysis=""):
+    pattern = f"*Asym_{analysis}contrast-{names}_stat-{stat}_desc-main_statmap.nii.gz"
+    return nibabel.load(only(group, pattern)).get_fdata()
+
+
+def test_each_kind_of_effect_equals_statsmodels(group):
+    table = table_at(group).eval("valence = predictionErrorLoss - predictionErrorGain")
+
+    def fit(formula, rows=table):
+        return smf.ols(formula, rows).fit()
+
+    expected = {
+        ("cueOnset_effect-mean", "t", ""): fit("cueOnset ~ center(age)").tvalues["Intercept"],
+        ("valence_effect-caps", "t", ""): fit("valence ~ caps + age").tvalues["caps"],
+        ("valence_effect-caps", "effect", ""): fit("valence ~ caps + age").params["caps"],
+        ("cueOnset_effect-site", "F", "analysis-sites_"): anova_lm(fit("cueOnset ~ site"))["F"]["site"],
+        ("cueOnset_effect-capsByGroup", "t", "analysis-sites_"): fit("cueOnset ~ caps * group").tvalues.iloc[-1],
+        ("cueOnset_effect-capsPlusBdi", "F", "analysis-sites_"): fit("cueOnset ~ caps + bdi").fvalue,
+        ("cueOnset_effect-mean", "t", "analysis-some_"): fit("cueOnset ~ 1", table.query("site != 'c'")).tvalues.iloc[
+            0
+        ],
+    }
+    assert {key: written(group, *key)[VOXEL] for key in expected} == pytest.approx(expected, rel=1e-4)
+    about = read_json(only(group, "*capsByGroup_stat-t_*.json"))
+    assert about["PositiveMeans"] == "the effect rises with caps, to a degree that is larger in ptsd than in control"
+    assert read_tsv(group / "exclusions.tsv").query("scope == 'the group maps in some'")["participant_id"].tolist() == [
+        "sub-06",
+        "sub-08",
+    ]
+
+
+def test_the_family_is_the_confirmatory_tests(group, small_results):
+    clusters, maps = read_tsv(group / "clusters.tsv"), read_tsv(group / "maps.tsv")
+    tests = maps.drop_duplicates(["analysis", "contrast", "effect"])
+    assert tests["role"].value_counts().to_dict() == {"exploratory": 8, "confirmatory": 2}
+    primary = clusters["role"] == "confirmatory"
+    assert clusters.loc[~primary, "p_family"].isna().all()
+    assert clusters.loc[primary, "p_family"].min() < 0.1
+    np.testing.assert_allclose(
+        clusters.loc[primary, "p_family"], (2 * clusters.loc[primary, "p_permutation"]).clip(upper=1)
+    )
+    assert "The other 8 are exploratory" in (group.parent / "group.html").read_text()
+
+    unnamed = read_tsv(small_results / "group/clusters.tsv")
+    np.testing.assert_allclose(unnamed["p_family"], (16 * unnamed["p_permutation"]).clip(upper=1))
+    assert "p_family cannot reach 0.05" in (small_results / "group.html").read_text()
+    assert not list(group.glob("*outcomeOnset*"))  # they were made before the contrasts were chosen
+
+
+def test_peaks_are_the_maps_own_and_have_the_atlass_labels(group):
+    peaks = read_tsv(group / "peaks.tsv").query("analysis == 'some'")
+    image = nibabel.load(only(group, "*analysis-some*stat-t_*.nii.gz"))
+    voxels = tuple(
+        nibabel.affines.apply_affine(np.linalg.inv(image.affine), peaks[["x", "y", "z"]]).round().astype(int).T
+    )
+    for column, stat in (("peak_t", "t"), ("p_permutation", "pVoxel"), ("p_tfce", "pTfce")):
+        np.testing.assert_allclose(
+            peaks[column], written(group, "cueOnset_effect-mean", stat, "analysis-some_")[voxels], rtol=1e-6
+        )
+    sided = read_tsv(group / "peaks.tsv").query("x != 0")
+    assert len(sided) > 10
+    assert (sided["label_halves"] == np.where(sided["x"] < 0, "left", "right")).all()
+
+
+def test_a_small_volume_is_searched_alone(group):
+    region = nibabel.load(only(group, "*desc-amygdala_mask.nii.gz")).get_fdata() > 0
+    small, whole = (written(group, "valence_effect-caps", "t", analysis) for analysis in ("analysis-small_", ""))
+    np.testing.assert_allclose(small, np.where(region, whole, np.nan), rtol=1e-6)
+    maps = read_tsv(group / "maps.tsv").query("contrast == 'valence' and effect == 'caps'").set_index("analysis")
+    assert maps["fwhm_x"].nunique() == 1
+    assert maps.loc["small", "critical_peak_fwe"] < maps.loc["main", "critical_peak_fwe"].min()
+    assert maps.loc["small", "permutations"] == 50  # of the 71 that stay within sites
+
+
+def test_an_interaction_is_also_tested_on_the_parameters(study, results):
+    edit_text(study / "code/bidsrl.toml", 'effects = ["caps"]', 'effects = ["caps:group"]\ncontrasts = []')
+    effects = read_tsv(run_group(study, results) / "effects.tsv")
+    assert effects.groupby("term")["tested"].all().to_dict() == {"caps": False, "caps:groupptsd": True, "group": False}
+    assert not list(results.glob("group/*statmap*")) + list(results.glob("group/clusters.*"))
+
+
+def test_a_poorly_covered_brain_is_named_and_can_be_left_out(study, results):
+    for file in study.glob("derivatives/fmriprep/sub-03/func/*mask.nii.gz"):
+        image = nibabel.load(file)
+        nibabel.Nifti1Image(
+            np.asarray(image.dataobj) * (np.arange(image.shape[2]) > 7).astype(np.uint8), image.affine
+        ).to_filename(file)
+    edit_text(study / "code/bidsrl.toml", 'effects = ["caps"]', 'contrasts = "cueOnset"')
+    assert bidsrl_cli(study, results, "participant").code == 0
+    assert "The least covered are sub-03" in bidsrl_cli(study, results, "group").text
+    share, fewer = read_tsv(results / "group/coverage.tsv")["brain_coverage"], read_tsv(results / "group/maps.tsv")
+    edit_text(study / "code/bidsrl.toml", "[group]", "[group]\nleast_coverage = 0.8")
+    maps = read_tsv(run_group(study, results) / "maps.tsv")
+    assert (fewer["n"][0], maps["n"][0]) == (8, 7)
+    assert fewer["voxels"][0] / maps["voxels"][0] == pytest.approx(share[2])
+    assert (
+        "sub-03"
+        in read_tsv(results / "group/exclusions.tsv").query("scope == 'the group maps'")["participant_id"].tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "phrase"),
+    [
+        ('covariates = ["age", "months"]', "age, months are constant or linearly dependent"),
+        ("subset = \"gender != 'men'\"", "no row of gender is 'men'"),
+        ('primary = [["cueOnset", "cap"]]', "Did you mean 'caps'"),
+        ('contrasts = ["cueOnsets"]', "Did you mean 'cueOnset'"),
+        ('paired = { d = "cueOnset - outcomeOnsets" }', "Did you mean 'outcomeOnset'"),
+        ('within = "amygdale"', "Did you mean 'amygdala'"),
+        ('analyses.a = { effect = "age" }', "Did you mean 'effects'"),
+        ('analyses.a = { effects = "group", blocks = "group" }', "No shuffle that the blocks allow"),
+    ],
+)
+def test_bad_settings_are_refused(study, results, settings, phrase):
+    edit_tsv(study / "participants.tsv", lambda table: table.assign(months=12 * table["age"]))
+    edit_text(study / "code/bidsrl.toml", "[group]", f"[group]\n{settings}")
+    result = bidsrl_cli(study, results, "group")
+    assert (result.code, phrase in result.text) == (65, True), result.text
+
+
+def test_the_report_says_where_the_verdicts_differ_and_where_nothing_survives(group, study, results):
+    clusters, page = read_tsv(group / "clusters.tsv"), (group.parent / "group.html").read_text()
+    disputed = clusters[(clusters["q_fdr"] <= 0.05) != (clusters["p_permutation"] <= 0.05)]
+    count = len(disputed.groupby(["analysis", "contrast", "effect"]))
+    assert page.count("FDR and permutation disagree on cluster ") == count > 0
+    assert f"disagree on a cluster of {count} map(s)" in page
+
+    edit_text(study / "code/bidsrl.toml", 'effects = ["caps"]', 'contrasts = "cueOnset"\ncluster_forming_p = 1e-15')
+    assert read_tsv(run_group(study, results) / "clusters.tsv").empty
+    assert pd.isna(read_tsv(results / "group/maps.tsv")["p_set"]).sum() == 0
+    assert "Nothing survives correction in any map" in (results / "group.html").read_text()
