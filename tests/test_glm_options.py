@@ -19,6 +19,9 @@ cue = "onset"
 outcome = "outcome_onset"
 press = "press_onset"
 
+[exclude]
+images = ["sub-02_run-2"]
+
 [glm.main]
 events = ["cue", "outcome"]
 
@@ -59,8 +62,8 @@ def add_settings(study, text):
     edit_text(study / "code/bidsrl.toml", "[group]", f"{text}\n[group]")
 
 
-def run_first(study, out):
-    result = bidsrl_cli(study, out, "participant", "--participant-label", "01")
+def run_first(study, out, *more):
+    result = bidsrl_cli(study, out, "participant", "--participant-label", "01", *more)
     assert result.code == 0, result.text
     return out / "sub-01/func"
 
@@ -75,7 +78,7 @@ def analysed(small_study, small_results, tmp_path_factory):
     study, out = shutil.copytree(small_study, root / "bids"), shutil.copytree(small_results, root / "out")
     with_presses(study)
     add_settings(study, GLMS)
-    return study, run_first(study, out)
+    return study, run_first(study, out, "02")
 
 
 def test_further_glms_and_events_leave_the_first_as_it_was(analysed, small_results):
@@ -85,23 +88,16 @@ def test_further_glms_and_events_leave_the_first_as_it_was(analysed, small_resul
 
 def test_durations_splits_and_the_files_own_columns_reach_the_design(analysed):
     study, func = analysed
-    events, design = (
-        read_tsv(only(study, "sub-01/func/*run-2_events.tsv")),
-        read_tsv(only(func, "*run-2*paper_design.tsv")),
-    )
+    runs = {run: read_tsv(only(study, f"sub-01/func/*run-{run}_events.tsv")) for run in (1, 2)}
+    events = pd.concat(runs).assign(block_number=lambda table: table["block"].diff().ne(0).cumsum()).loc[2]
+    design = read_tsv(only(func, "*run-2*paper_design.tsv"))
     gain, timing = events.query("condition == 'gain' and choice.notna()"), Timing(len(design), 2.0, 0.98)
-    heights = gain.assign(one=1.0)[["one", "block", "response_time"]]
-    expected = convolve(
-        gain["onset"].to_numpy(), heights.to_numpy(), timing, gain["response_time"].to_numpy(), ["time"], True
-    )
-    names = [
-        f"cue{signal}_gain{basis}" for signal in ("", "_x_block_number", "_x_response_time") for basis in ("", "_time")
-    ]
-    # Some blocks are not played, so block_number is not the file's block; but each is the same within a block.
-    np.testing.assert_allclose(design[names[:2]], expected[:, :2], atol=1e-9)
-    written = read_tsv(only(func, "*run-2_desc-modulators_events.tsv"))
-    assert (written["block_number"].diff() != 0).tolist() == (events["block"].diff() != 0).tolist()
-    assert np.corrcoef(design[names[4]], expected[:, 4])[0, 1] > 0.999
+    heights = gain.assign(one=1.0)[["one", "block_number", "response_time"]].to_numpy()
+    expected = convolve(gain["onset"].to_numpy(), heights, timing, gain["response_time"].to_numpy(), ["time"], True)
+    signals = "", "_x_block_number", "_x_response_time"
+    names = [f"cue{signal}_gain{basis}" for signal in signals for basis in ("", "_time")]
+    np.testing.assert_allclose(design[names], expected, atol=1e-9)
+    assert read_tsv(only(func, "*run-2*_events.tsv"))["block_number"].tolist() == events["block_number"].tolist()
     left = gain.loc[gain["hand"] == "left", "press_onset"].to_numpy()
     np.testing.assert_allclose(
         design["press_gain_left"], convolve(left, np.ones((len(left), 1)), timing)[:, 0], atol=1e-9
@@ -117,15 +113,18 @@ def test_named_contrasts_have_maps_weights_and_vifs(analysed):
     assert table["weights"]["leftOverRight"] == expected
     vif = read_tsv(only(func, "*run-1*paper_vif.tsv")).set_index("regressor")["vif"]
     assert table["vif"]["predictionErrorLoss"] == pytest.approx(vif["outcome_x_prediction_error_loss"])
-    loss, gain, both = (
-        volume(func, f"*-{name}_stat-effect_desc-paper*.gz")
-        for name in ("predictionErrorLoss", "predictionErrorGain", "valence")
+
+    def of_one_run(contrast, stat):
+        return volume(func.parents[1] / "sub-02/func", f"*-{contrast}_stat-{stat}_desc-paper*.gz")
+
+    names = "predictionErrorLoss", "predictionErrorGain", "valence"
+    (loss, gain, both), (a, b, of_both) = (
+        [of_one_run(name, stat) for name in names] for stat in ("effect", "variance")
     )
-    inside = np.isfinite(both)
-    # Each contrast weights the runs by its own precision, so the two are not equal.
-    assert np.corrcoef(both[inside], (loss - gain)[inside])[0, 1] > 0.95
-    t = [volume(func, f"*-predictionError{name}_stat-t_desc-paper*.gz")[inside] for name in ("Loss", "Gain")]
-    np.testing.assert_allclose(volume(func, "*anyError_stat-F_*.gz")[inside].mean(), np.mean(np.square(t)), rtol=0.05)
+    np.testing.assert_allclose(both, loss - gain, atol=1e-4)
+    covariance = (a + b - of_both) / 2
+    expected = (loss**2 * b - 2 * loss * gain * covariance + gain**2 * a) / (a * b - covariance**2) / 2
+    np.testing.assert_allclose(of_one_run("anyError", "F"), expected, rtol=1e-4)
     assert not list(func.glob("*anyError_stat-effect*"))
 
 
@@ -171,7 +170,7 @@ def test_runs_may_differ_in_repetition_time_length_and_conditions(study, tmp_pat
         )
     add_settings(
         study,
-        '[glm.main]\ncontrasts = { valence = "outcome_loss - outcome_gain", loss = "outcome_loss", gain = "outcome_gain" }',
+        '[glm.main.contrasts]\nvalence = "outcome_loss - outcome_gain"\nloss = "outcome_loss"\ngain = "outcome_gain"',
     )
     func = run_first(study, tmp_path / "out")
     for stat, sign in (("effect", -1), ("variance", 1)):

@@ -19,7 +19,10 @@ paired = { valence = "predictionErrorLoss - prediction_error_gain" }
 covariates = ["age"]
 cluster_forming_p = 0.01
 primary = [["cueOnset", "mean"], { contrast = "valence", effect = "caps" }]
-analyses.sites = { effects = ["site", "caps:group", "caps + bdi"], covariates = [], contrasts = "cueOnset", mean = false }
+analyses.sites.effects = ["site", "caps:group", "caps + bdi"]
+analyses.sites.covariates = []
+analyses.sites.contrasts = "cueOnset"
+analyses.sites.mean = false
 analyses.some = { subset = "site != 'c'", effects = [], covariates = [], contrasts = "cueOnset", tfce = true }
 analyses.small = { within = "amygdala", blocks = "site", mean = false, direction = "positive" }
 """

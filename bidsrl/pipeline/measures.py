@@ -11,7 +11,14 @@ from bidsrl.core.names import snake_case
 from bidsrl.core.problems import Problems, listing
 from bidsrl.core.records import Note
 from bidsrl.fitting.descriptives import fit_over_chance, reversal_indices
-from bidsrl.inputs.freesurfer import ESSENTIAL, find_freesurfer, read_volumes
+from bidsrl.inputs.freesurfer import (
+    ESSENTIAL,
+    VOLUMES,
+    find_freesurfer,
+    is_volume_table,
+    read_volume_table,
+    read_volumes,
+)
 from bidsrl.inputs.phenotype import Source, join, phenotype_files, read_phenotype, set_apart
 from bidsrl.models.lanes import LEARNER
 from bidsrl.pipeline.analyses import tested_columns
@@ -50,14 +57,21 @@ def read_known(plan: Plan) -> Known:
     everyone = plan.behaviour.sessions(root)
     for file in files:
         with problems.collect():
-            supplied.append(read_phenotype(file, everyone, used))
+            if is_volume_table(file):
+                volumes, own = read_volume_table(file, plan.participants, everyone)
+                computed.append(Source(file, volumes, _describe_volumes(volumes)))
+                notes += own
+            else:
+                supplied.append(read_phenotype(file, everyone, used))
     if folder := find_freesurfer(plan.options, plan.derivatives):
         with problems.collect():
-            volumes, notes = read_volumes(folder, plan.participants, everyone)
-            descriptions = dict.fromkeys(volumes, "From FreeSurfer's aseg.stats, in mm³.")
-            descriptions["icv"] = "FreeSurfer's estimated total intracranial volume, in mm³."
-            computed.append(Source(folder, volumes, descriptions))
+            volumes, own = read_volumes(folder, plan.participants, everyone)
+            computed.append(Source(folder, volumes, _describe_volumes(volumes)))
+            notes += own
     problems.raise_any()
+    # One source may have those whom another lacks.
+    measured = {name for source in computed for name in source.table.index}
+    notes = [note for note in notes if note.excluded_from != VOLUMES or note.participant not in measured]
     if plan.derivatives and plan.imaging.scans:
         motion = {
             participant: np.nanmean(np.concatenate([scan.confounds.displacement for scan in scans]))
@@ -81,6 +95,11 @@ def read_known(plan: Plan) -> Known:
         counts = table[name].value_counts().sort_index()
         log.info(f"{name} is taken as categories: {listing(f'{level} ({count})' for level, count in counts.items())}.")
     return Known(sources, table, notes)
+
+
+def _describe_volumes(volumes: pd.DataFrame) -> dict[str, str]:
+    icv = {"icv": "FreeSurfer's estimated total intracranial volume, in mm³."}
+    return dict.fromkeys(volumes, "The structure's volume according to FreeSurfer, in mm³.") | icv
 
 
 def column_names(parameters: pd.DataFrame) -> list[str]:

@@ -55,7 +55,7 @@ def millimetres(voxels: np.ndarray, grid: Grid) -> np.ndarray:
 def sample(volume: np.ndarray, grid: Grid, points: np.ndarray) -> np.ndarray:
     """The value of the voxel nearest to each point; 0 beyond the grid."""
     # The margin sends a point midway between two voxels the same way, however it was rounded.
-    nearest = np.floor(apply_affine(np.linalg.inv(grid.affine), points) + 0.5001).astype(int)
+    nearest = np.floor(apply_affine(np.linalg.inv(grid.affine), points) + 0.500001).astype(int)
     covered = ((nearest >= 0) & (nearest < grid.shape)).all(axis=1)
     values = np.zeros(len(points), volume.dtype)
     values[covered] = volume[tuple(nearest[covered].T)]
