@@ -1,19 +1,20 @@
-"""Milliseconds per permutation with cluster size and mass, against nilearn's permuted_ols, both on every core.
+"""Milliseconds per permutation, with clusters and with TFCE, against nilearn's permuted_ols, both on every core.
 
-    python benchmarks/permutation.py [PARTICIPANTS]
+    python benchmarks/permutation.py [PARTICIPANTS] [VOXEL_SIZE]
 
-The maps have 235,000 voxels, and one effect is tested beside four covariates. Each contender is timed at two
+The maps have 235,000 voxels at 2 mm, and one effect is tested beside four covariates. Each contender is timed at two
 numbers of permutations, and the difference is taken, so that neither pays for its set-up.
 """
 
 import sys
 import time
 import warnings
+from functools import partial
 
 import nibabel
 import numpy as np
 import pandas as pd
-from first_level import AFFINE, SHAPE, brain_mask
+from first_level import AFFINE, brain_mask
 from nilearn.maskers import NiftiMasker
 from nilearn.mass_univariate import permuted_ols
 from scipy import ndimage
@@ -31,20 +32,25 @@ def per_permutation(run, few, many):
     return 1000 * (seconds[1] - seconds[0]) / (many - few)
 
 
-def compare(participants=68):
-    random, mask = np.random.default_rng(0), nibabel.Nifti1Image(brain_mask().astype(np.uint8), AFFINE)
-    noise = (ndimage.gaussian_filter(random.standard_normal(SHAPE, np.float32), 1.5) for _ in range(participants))
+def compare(participants=68, size=2):
+    random, mask = np.random.default_rng(0), nibabel.Nifti1Image(brain_mask(size).astype(np.uint8), AFFINE)
+    noise = (ndimage.gaussian_filter(random.standard_normal(mask.shape, np.float32), 1.5) for _ in range(participants))
     images = [nibabel.Nifti1Image(volume, AFFINE) for volume in noise]
     design = pd.DataFrame(random.normal(size=(participants, 5))).assign(intercept=1.0)
     result = bidsrl.second_level(images, design, [1, 0, 0, 0, 0, 0], mask=mask)
     masker = NiftiMasker(mask).fit()
     data, columns = masker.transform(images), design.to_numpy()
 
-    def with_nilearn(count):
-        permuted_ols(columns[:, :1], data, columns[:, 1:5], n_perm=count, masker=masker, threshold=0.002, n_jobs=-1)
+    def with_nilearn(count, **statistic):
+        permuted_ols(columns[:, :1], data, columns[:, 1:5], n_perm=count, masker=masker, n_jobs=-1, **statistic)
 
-    ours, theirs = per_permutation(result.permute, 256, 4352), per_permutation(with_nilearn, 20, 420)
-    print(f"bidsrl {ours:.2f} ms, nilearn {theirs:.1f} ms, ratio {theirs / ours:.1f}")
+    many = min(4096, 2**18 // participants)
+    for name, ours, theirs in (
+        ("clusters", (result.permute, 64, 64 + many), (partial(with_nilearn, threshold=0.002), 10, 10 + many // 16)),
+        ("TFCE", (partial(result.permute, tfce=True), 64, 192), (partial(with_nilearn, tfce=True), 2, 10)),
+    ):
+        ours, theirs = per_permutation(*ours), per_permutation(*theirs)
+        print(f"{name}: bidsrl {ours:.2f} ms, nilearn {theirs:.1f} ms, ratio {theirs / ours:.1f}", flush=True)
 
 
 if __name__ == "__main__":

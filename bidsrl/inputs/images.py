@@ -1,5 +1,6 @@
 """Read NIfTI images: headers, small images whole, and long ones a volume at a time."""
 
+import math
 import zlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +15,10 @@ from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from bidsrl.core.grid import Grid
-from bidsrl.core.problems import Exit, refusal
+from bidsrl.core.problems import Exit, InputError, refusal
 
-MOST_VOXELS = 512**3
+MOST_VOXELS, MOST_VOLUMES, LONGEST_HEADER = 512**3, 100_000, 2**24
+BEST_DEFLATION = 1032  # no gzip stream inflates to more times its size
 VOXELS_PER_READ = 2**21
 
 
@@ -24,21 +26,58 @@ VOXELS_PER_READ = 2**21
 def _reading(file: Path) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except FileNotFoundError:
         remedy = "Check the path; in a DataLad dataset, get its content."
         raise refusal("There is no such file.", remedy, file, code=Exit.MISSING_INPUT) from None
-    except (OSError, EOFError, ImageFileError, HeaderDataError, isal_zlib.error, zlib.error) as error:  # type: ignore[misc]
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        OverflowError,
+        ImageFileError,
+        HeaderDataError,
+        isal_zlib.error,
+        zlib.error,
+    ) as error:  # type: ignore[misc]
         raise refusal(f"The image is damaged: {error}.", "Copy or make it again.", file) from None
 
 
 def open_image(file: Path) -> nibabel.Nifti1Image:
     """Reads only the header."""
     with _reading(file):
+        _check_offset(file)
         image = nibabel.load(file)
     if not isinstance(image, nibabel.Nifti1Image) or not 3 <= image.ndim <= 4:
         raise refusal("It is not a NIfTI image of 3 or 4 dimensions.", "Convert it to one.", file)
     _check_size(image.shape[:3], file)
+    if not 0 < (count := (*image.shape, 1)[3]) <= MOST_VOLUMES:
+        raise refusal(f"It has {count:,} volumes; the limit is {MOST_VOLUMES:,}.", "Check its header.", file)
+    if image.get_data_dtype().kind not in "iuf":
+        raise refusal(f"Its values are of the type {image.get_data_dtype()}.", "Give real numbers.", file)
+    if not np.isfinite(image.affine).all() or not np.linalg.det(image.affine):
+        raise refusal("Its header does not place its voxels in space.", "Make it again.", file)
+    promised = math.prod(map(int, image.shape)) * image.get_data_dtype().itemsize
+    if promised > file.stat().st_size * (BEST_DEFLATION if file.suffix == ".gz" else 1):
+        raise refusal("The image is damaged: it is too short for what its header says.", "Copy or make it again.", file)
     return image
+
+
+def _check_offset(file: Path) -> None:
+    """nibabel reads whatever lies between the header and the data into memory."""
+    with _open(file) as stream:
+        start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
+    for kind in (nibabel.Nifti2Header, nibabel.Nifti1Header):
+        if kind.may_contain_header(start):
+            header = kind(start[: kind.sizeof_hdr], check=False)
+            if not header["vox_offset"] <= LONGEST_HEADER:
+                raise refusal("Its header is said to be over 16 MB long.", "Make it again.", file)
+            return
+
+
+def _open(file: Path) -> Any:
+    return igzip.open(file, "rb") if file.suffix == ".gz" else file.open("rb")
 
 
 def _check_size(shape: tuple[int, ...], file: Path) -> None:
@@ -51,8 +90,7 @@ def volumes(file: Path) -> Generator[np.ndarray]:
     stored: Any = open_image(file).dataobj
     shape, count = stored.shape[:3], (*stored.shape, 1)[3]
     per_read = max(1, VOXELS_PER_READ // np.prod(shape))
-    opener: Any = igzip.open if file.suffix == ".gz" else open
-    with _reading(file), opener(file, "rb") as stream, ThreadPoolExecutor(1) as reader:
+    with _reading(file), _open(file) as stream, ThreadPoolExecutor(1) as reader:
 
         def read(first: int) -> np.ndarray:
             chunk = np.empty((min(per_read, count - first), *shape[::-1]), stored.dtype)

@@ -16,6 +16,7 @@ class Output(Enum):
     FIT = "fits/{key}"
     FIT_LOCK = "fits/{key}.lock"
     RECORD = "logs/{step}.json"
+    JOURNAL = "logs/{step}.begun"
 
     PARTICIPANT_REPORT = "{participant}.html"
     MODULATORS = _RUN + "modulators_events.tsv"

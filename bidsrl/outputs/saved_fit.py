@@ -2,14 +2,16 @@
 
 import json
 import shutil
+import zlib
 from dataclasses import asdict
 from pathlib import Path
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
 from bidsrl.core.fit import Fit, Scaling
-from bidsrl.core.problems import Exit, refusal
+from bidsrl.core.problems import Exit, InputError, refusal
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.writing import temporary, write_json
 
@@ -26,6 +28,7 @@ def publish(folder: Path, fit: Fit, trials: pd.DataFrame) -> None:
     replace a folder that has files, so exactly one fit wins; every job, this one too, must `load` it.
     """
     draft = temporary(folder)
+    draft = draft.with_name(f".{folder.name}{draft.name}")
     content = {"format": FORMAT, "scaling": asdict(fit.scaling)} | {name: getattr(fit, name) for name in PLAIN}
     content |= {name: _columns(getattr(fit, name)) for name in TABLES}
     try:
@@ -42,9 +45,29 @@ def publish(folder: Path, fit: Fit, trials: pd.DataFrame) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def sweep_drafts(root: Path) -> None:
+    """Those of fits that have since been published."""
+    for draft in root.glob(Output.FIT.value.format(key=".*.*.tmp")):
+        if draft.with_name(draft.name.split(".")[1]).is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+
+
 def load(folder: Path, trials: pd.DataFrame | None = None) -> Fit:
     """Without the `trials` that were fitted, the signals stand alone."""
+    try:
+        return _load(folder, trials)
+    except InputError:
+        raise
+    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise refusal(
+            f"The saved fit is damaged: {error}.", "Delete that folder, and it is made again.", folder
+        ) from None
+
+
+def _load(folder: Path, trials: pd.DataFrame | None) -> Fit:
     content = json.loads((folder / "fit.json").read_bytes())
+    if content["format"] > FORMAT:
+        raise refusal("The fit was saved by a later version of bidsrl.", "Use that version.", folder)
     with np.load(folder / "signals.npz") as signals, np.load(folder / "mean_signals.npz") as at_means:
         return Fit(
             **{name: content[name] for name in PLAIN},

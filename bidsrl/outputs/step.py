@@ -5,6 +5,7 @@ import io
 import json
 import logging
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -41,18 +42,26 @@ def digest(*parts: object) -> str:
 
 
 class Step:
-    """Writes a step's outputs, and removes those of its last run that it no longer makes."""
+    """Writes a step's outputs, and removes those of its earlier runs that it no longer makes."""
 
     def __init__(self, root: Path, name: str, key: str, **entities: object) -> None:
         self.root, self.key, self.entities = root, key, entities
         self.file = Output.RECORD.path(root, step=name)
-        self.record = json.loads(self.file.read_bytes()) if self.file.exists() else {"key": None, "outputs": []}
+        # Lists each output before it is written, so that a killed run's are known too.
+        self.journal = Output.JOURNAL.path(root, step=name)
+        self.record = _read_record(self.file)
         self.provenance: dict[str, Any] = {}  # goes into every sidecar
         self.written: list[str] = []
 
     @property
+    def intact(self) -> bool:
+        """Whether some run of it finished, and its outputs are as that run left them."""
+        sizes = self.record["outputs"].items()
+        return self.record["key"] is not None and all(_size(self.root / name) == size for name, size in sizes)
+
+    @property
     def done(self) -> bool:
-        return self.record["key"] == self.key and all((self.root / name).exists() for name in self.record["outputs"])
+        return self.record["key"] == self.key and self.intact and not self.journal.exists()
 
     @property
     def notes(self) -> list[Note]:
@@ -80,22 +89,29 @@ class Step:
     def finish(self, notes: Iterable[Note] = (), kept: Mapping[str, pd.DataFrame] | None = None) -> None:
         self._remove_stale()
         tables = {name: table.to_csv(sep="\t", index=False, na_rep="n/a") for name, table in (kept or {}).items()}
-        self._save(self.key, sorted(self.written), notes=list(map(asdict, notes)), tables=tables)
+        sizes = {name: _size(self.root / name) for name in sorted(self.written)}
+        self._save(self.key, sizes, notes=list(map(asdict, notes)), tables=tables)
+        self.journal.unlink(missing_ok=True)
 
     def discard(self) -> None:
-        """Remove all that the step once wrote."""
+        """Remove all that the step ever wrote."""
+        self.begin({})
+        self.written.clear()
         self._remove_stale()
-        self.file.unlink(missing_ok=True)
-        self.record = {"key": None, "outputs": []}
+        for file in (self.file, self.journal):
+            file.unlink(missing_ok=True)
+        self.record = _read_record(self.file)
 
     def _remove_stale(self) -> None:
-        if names := set(self.record["outputs"]) - set(self.written):
-            log.info(
-                "Removing %d outputs of %s that these inputs and settings do not make.", len(names), self.file.stem
-            )
-        for name in names:
-            if (stale := self.root / name).parent.resolve().is_relative_to(self.root.resolve()):
-                stale.unlink(missing_ok=True)
+        begun = []
+        with suppress(FileNotFoundError):
+            begun = self.journal.read_text(encoding="utf-8", errors="ignore").split("\n")
+        stale = [self.root / name for name in {*self.record["outputs"], *begun} - {"", *self.written}]
+        stale = [file for file in stale if file.parent.resolve().is_relative_to(self.root.resolve()) and file.is_file()]
+        if stale:
+            log.info("Removing outputs that these inputs and settings do not make.")
+        for file in stale:
+            file.unlink(missing_ok=True)
 
     def table(
         self,
@@ -107,36 +123,68 @@ class Step:
     ) -> None:
         given = descriptions or {}
         columns = {name: {"Description": given.get(name) or describe(output, name)} for name in table}
-        write_table(self._claim(output, entities, columns | dict(about or {})), table)
+        write_table(self._with_sidecar(output, entities, columns | dict(about or {})), table)
 
     def image(self, output: Output, image: Nifti1Image, about: Mapping[str, Any], **entities: object) -> None:
         meaning = {"Description": STATISTICS[str(entities["stat"])]} if "stat" in entities else {}
-        write_image(self._claim(output, entities, meaning | dict(about)), image)
+        write_image(self._with_sidecar(output, entities, meaning | dict(about)), image)
 
     def page(self, output: Output, html: str) -> None:
-        self.written.append(self._relative(self.path(output)))
-        write_bytes(self.path(output), html.encode())
+        self.content(output, html.encode())
 
-    def _claim(self, output: Output, entities: Mapping[str, object], sidecar: dict[str, Any]) -> Path:
-        file = self.path(output, **entities)
-        write_json(sidecar_of(file), sidecar | self.provenance)
-        self.written += [self._relative(file), self._relative(sidecar_of(file))]
+    def content(self, output: Output, content: bytes, **entities: object) -> None:
+        """A file that needs no sidecar."""
+        write_bytes(self._claim(self.path(output, **entities)), content)
+
+    def _with_sidecar(self, output: Output, entities: Mapping[str, object], sidecar: dict[str, Any]) -> Path:
+        file = self._claim(self.path(output, **entities))
+        write_json(self._claim(sidecar_of(file)), sidecar | self.provenance)
+        return file
+
+    def _claim(self, file: Path) -> Path:
+        self.journal.parent.mkdir(parents=True, exist_ok=True)
+        with self.journal.open("a", encoding="utf-8") as journal:
+            journal.write(f"\n{self._relative(file)}")
+        self.written.append(self._relative(file))
         return file
 
     def _relative(self, file: Path) -> str:
         return file.relative_to(self.root).as_posix()
 
-    def _save(self, key: str | None, outputs: list[str], **results: object) -> None:
+    def _save(self, key: str | None, outputs: dict[str, int | None], **results: object) -> None:
         self.record = {"format": RECORD_FORMAT, "key": key, "outputs": outputs} | results
         write_json(self.file, self.record)
+
+
+def _read_record(file: Path) -> dict[str, Any]:
+    """One that is missing, or that a crash of the machine cut short, is of a step that has not run."""
+    try:
+        return json.loads(file.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {"key": None, "outputs": {}}
+
+
+def _size(file: Path) -> int | None:
+    try:
+        return file.stat().st_size
+    except FileNotFoundError:
+        return None
+
+
+def steps_named(root: Path, prefix: str) -> list[Step]:
+    """Those that have run, or begun to."""
+    files = [
+        file for kind in (Output.RECORD, Output.JOURNAL) for file in root.glob(kind.value.format(step=f"{prefix}*"))
+    ]
+    return [Step(root, name, key="") for name in sorted({file.stem for file in files})]
 
 
 def discard_others(root: Path, prefix: str, steps: Iterable[Step]) -> None:
     """Remove the steps whose names start so, if they are not among these."""
     wanted = {step.file for step in steps}
-    for file in root.glob(Output.RECORD.value.format(step=f"{prefix}*")):
-        if file not in wanted:
-            Step(root, file.stem, key="").discard()
+    for step in steps_named(root, prefix):
+        if step.file not in wanted:
+            step.discard()
 
 
 def _parse(source: Path | io.StringIO) -> pd.DataFrame:

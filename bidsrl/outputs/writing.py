@@ -13,6 +13,8 @@ from nibabel import Nifti1Image
 
 # A spreadsheet would run a cell that starts so, unless it is a plain number.
 FORMULA = re.compile(r"(?![-+]?[\d.]*$)[=+\-@]")
+DRAFT = re.compile(r"\.[0-9a-f]{32}\.tmp")
+ATTEMPTS = 20
 
 
 def temporary(beside: Path) -> Path:
@@ -21,12 +23,24 @@ def temporary(beside: Path) -> Path:
 
 
 def write_bytes(file: Path, content: bytes) -> None:
-    draft = temporary(file)
-    try:
-        draft.write_bytes(content)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
+    for attempt in range(1, ATTEMPTS + 1):
+        draft = temporary(file)
+        try:
+            draft.write_bytes(content)
+            draft.replace(file)
+            return
+        except FileNotFoundError:  # another job swept the draft away
+            if attempt == ATTEMPTS:
+                raise
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def sweep(root: Path, *folders: str) -> None:
+    """Remove the drafts that killed jobs left in some folders. A live job whose draft goes writes it again."""
+    for draft in (file for folder in folders for file in root.glob(f"{folder}/.*.tmp")):
+        if DRAFT.fullmatch(draft.name):
+            draft.unlink(missing_ok=True)
 
 
 def write_json(file: Path, content: Mapping[str, Any]) -> None:

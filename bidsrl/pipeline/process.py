@@ -1,13 +1,16 @@
 """Run those of a participant's steps that are not up to date."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from pathlib import Path
 
 from bidsrl.core.machine import thread_pool
+from bidsrl.core.problems import InputError, Problem
 from bidsrl.core.records import Note
 from bidsrl.inputs.segmentation import carry
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, discard_others
+from bidsrl.outputs.writing import sweep
 from bidsrl.pipeline.designs import build_designs, write_designs
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.maps import write_maps
@@ -19,11 +22,32 @@ from bidsrl.regions.definitions import place
 
 
 def process(job: Job, threads: int) -> list[Note]:
+    try:
+        return _process(job, threads)
+    except InputError as error:
+        finished = [step for step in job.steps.results if step.done]
+        record_failure(job.output_dir, job.participant, job.task, error.problems, finished)
+        raise
+
+
+def record_failure(root: Path, participant: str, task: str, problems: Sequence[Problem], kept: Iterable[Step]) -> None:
+    """The participant's report says what went wrong, and none of their results that are out of date stays."""
+    from bidsrl.report.participant import ParticipantPage
+
+    discard_others(root, f"{participant}_", kept)
+    notes = [Note(str(problem), participant, "all maps") for problem in problems]
+    step = Step(root, f"{participant}_failure", key="", participant=participant)
+    step.page(Output.PARTICIPANT_REPORT, ParticipantPage(participant, task, notes).render())
+    step.finish(notes)
+
+
+def _process(job: Job, threads: int) -> list[Note]:
     steps = job.steps
     pending = [step for step in steps if not step.done or step is steps.summary]
     for step in pending:
         step.begin(job.provenance)
     discard_others(job.output_dir, f"{job.participant}_", steps)
+    sweep(job.output_dir, f"{job.participant}/**")
 
     def run(step: Step | None, *writers: Callable[..., Iterable[Note] | None]) -> None:
         if step and step in pending:
