@@ -11,7 +11,11 @@ if TYPE_CHECKING:
     from bidsrl.models.evaluate import evaluate
     from bidsrl.models.model import Model, Parameter, Range
     from bidsrl.regions.summaries import eigenvariate
+    from bidsrl.regression.comparison import compare_regressions
+    from bidsrl.regression.correlation import correlate
+    from bidsrl.regression.imputation import regress_imputed
     from bidsrl.regression.linear import regress
+    from bidsrl.regression.mediation import mediate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -19,10 +23,14 @@ __all__ = [
     "Model",
     "Parameter",
     "Range",
+    "compare_regressions",
+    "correlate",
     "eigenvariate",
     "evaluate",
     "fit",
+    "mediate",
     "regress",
+    "regress_imputed",
     "second_level",
     "select_models",
 ]
@@ -37,6 +45,10 @@ _HOMES = {
     "evaluate": "models.evaluate",
     "fit": "fitting.fit",
     "regress": "regression.linear",
+    "compare_regressions": "regression.comparison",
+    "correlate": "regression.correlation",
+    "mediate": "regression.mediation",
+    "regress_imputed": "regression.imputation",
     "second_level": "inference.second_level",
     "select_models": "fitting.selection",
 }

@@ -1,1 +1,1 @@
-"""Formulas and linear models."""
+"""Formulas, and the linear, logistic and mixed models that they describe."""

@@ -1,75 +1,115 @@
-"""Ordinary least squares from a formula."""
+"""Linear and logistic models from a formula, with or without random effects."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from bidsrl.core.algebra import basis, residuals, variance_inflation
-from bidsrl.core.problems import refusal
-from bidsrl.regression.formula import Formula, parse
-from bidsrl.regression.matrix import INTERCEPT, Matrix, complete_values, design_matrix
+from bidsrl.core.problems import InputError
+from bidsrl.regression.binomial import Binomial
+from bidsrl.regression.formula import parse
+from bidsrl.regression.gaussian import Gaussian
+from bidsrl.regression.optimise import Minimum, minimise
+from bidsrl.regression.rows import Estimates, Likelihood, Rows
+from bidsrl.regression.specification import BINOMIAL, GAUSSIAN, Specification, check_independent, specify
+from bidsrl.regression.wald import coefficient_table, satterthwaite, type_three
+
+SINGULAR = 1e-4  # the SD of some combination of the random effects, relative to the noise's or in log odds
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Regression:
-    coefficients: pd.DataFrame
-    anova: pd.DataFrame  # type III F tests
-    log_likelihood: float
-    design: pd.DataFrame  # over the rows that were used
-    outcome: pd.Series
+    specification: Specification
+    method: str  # OLS, REML, ML or Laplace
+    rows: Rows
+    minimum: Minimum
+    estimates: Estimates
+
+    @cached_property
+    def coefficients(self) -> pd.DataFrame:
+        found = self.estimates
+        df = satterthwaite(np.eye(len(found.coefficients)), found)
+        return coefficient_table(self.specification, found.coefficients, np.sqrt(np.diag(found.covariance)), df)
+
+    @cached_property
+    def anova(self) -> pd.DataFrame:
+        """Type III tests. In a logistic model F is Wald's χ² / num_df."""
+        return type_three(self.specification, self.estimates)
+
+    @property
+    def design(self) -> pd.DataFrame:
+        return self.specification.fixed.table
+
+    @property
+    def outcome(self) -> pd.Series:
+        return self.specification.outcome
+
+    @property
+    def log_likelihood(self) -> float:
+        return -self.minimum.deviance / 2
+
+    @property
+    def n_parameters(self) -> int:
+        return int(self.design.shape[1] + self.rows.free.sum() + (self.specification.family == GAUSSIAN))
+
+    @property
+    def aic(self) -> float:
+        return self.minimum.deviance + 2 * self.n_parameters
+
+    @property
+    def bic(self) -> float:
+        return self.minimum.deviance + float(np.log(len(self.outcome))) * self.n_parameters
+
+    @property
+    def residual_variance(self) -> float:
+        return self.estimates.residual_variance
+
+    @property
+    def random_covariance(self) -> pd.DataFrame:
+        names = [name for block in self.specification.random for name in block]
+        return pd.DataFrame(self.estimates.random_covariance, names, names)
+
+    @property
+    def singular(self) -> bool:
+        """Whether a random effect's variance is estimated as 0, or some of them as perfectly correlated."""
+        return bool((np.linalg.svdvals(self.rows.factor(self.minimum.point)) < SINGULAR).any())
+
+    def __repr__(self) -> str:
+        about = f"{self.specification.formula} ({self.method}{', singular fit' if self.singular else ''})"
+        return f"{about}\n{self.coefficients}"
 
 
-def regress(formula: str, table: pd.DataFrame, family: str = "gaussian") -> Regression:
-    """Fit a linear model to the complete rows of `table`. Coding and term names are R's."""
-    if family != "gaussian":
-        raise refusal(f"Unknown family {family!r}.", "Use 'gaussian'.")
-    parsed = parse(formula)
-    values = complete_values(parsed.variables, table)
-    outcome = values[parsed.outcome]
-    if outcome.dtype == "category" or outcome.nunique() < 2:
-        raise refusal(f"The outcome {parsed.outcome} must be a number that varies.", "Check the column.")
-    design = design_matrix(parsed.terms, values).table
-    x, y = design.to_numpy(), outcome.to_numpy()
-    n, df = len(x), len(x) - x.shape[1]
-    found = basis(x)
-    estimate = found.to_coefficients @ (found.vectors.T @ y)
-    error = _unexplained(y, x)
-    se = np.sqrt((found.to_coefficients**2).sum(axis=1) * error / df)
-    margin = special.stdtrit(df, 0.975) * se
-    slopes = design.columns != INTERCEPT
-    vif = np.full(len(slopes), np.nan)
-    vif[slopes] = variance_inflation(residuals(x[:, slopes], x[:, ~slopes]))
-    coefficients = pd.DataFrame(
-        {
-            "term": design.columns,
-            "estimate": estimate,
-            "standardized": np.where(slopes, estimate * x.std(axis=0) / y.std(), np.nan),
-            "se": se,
-            "statistic": estimate / se,
-            "df": df,
-            "p": 2 * special.stdtr(df, -np.abs(estimate / se)),
-            "n": n,
-            "vif": vif,
-            "low": estimate - margin,
-            "high": estimate + margin,
-        }
-    )
-    anova = _anova(parsed, design_matrix(parsed.terms, values, sum_coded=True), y, error, df)
-    log_likelihood = -n / 2 * (np.log(2 * np.pi * error / n) + 1)
-    return Regression(coefficients, anova, float(log_likelihood), design, outcome.rename(str(parsed.outcome)))
+def regress(formula: str, table: pd.DataFrame, family: str = GAUSSIAN, reml: bool = True) -> Regression:
+    """Fit a model to the complete rows of `table`. The notation, coding and term names are those of R's lme4.
+
+    `family` is "gaussian" or "binomial". `reml` matters only to a linear model with random effects.
+    """
+    return estimate(specify_with_warning([formula], table, family)[0], reml)
 
 
-def _unexplained(y: np.ndarray, x: np.ndarray) -> float:
-    return float((residuals(y, x) ** 2).sum())
+def specify_with_warning(formulas: Sequence[str], table: pd.DataFrame, family: str) -> list[Specification]:
+    """In a notebook, dependent rows may be meant. The command line refuses them."""
+    models = specify(list(map(parse, formulas)), table, family)
+    try:
+        check_independent(models[0])
+    except InputError as error:
+        warnings.warn(str(error), stacklevel=3)
+    return models
 
 
-def _anova(formula: Formula, matrix: Matrix, y: np.ndarray, error: float, df: int) -> pd.DataFrame:
-    rows = []
-    for term in filter(None, formula.terms):
-        columns = matrix.columns_of[term]
-        gain = max(_unexplained(y, matrix.table.drop(columns=columns).to_numpy()) - error, 0)
-        f = np.divide(gain / len(columns), error / df)
-        rows.append((":".join(map(str, term)), f, len(columns), df, special.fdtrc(len(columns), df, f)))
-    return pd.DataFrame(rows, columns=["term", "F", "num_df", "den_df", "p"])
+def likelihood_of(rows: Rows, family: str, reml: bool = False) -> Likelihood:
+    return Binomial(rows) if family == BINOMIAL else Gaussian(rows, reml)
+
+
+def estimate(model: Specification, reml: bool) -> Regression:
+    """Refuses a fit that does not converge."""
+    linear, rows = model.family == GAUSSIAN, Rows.of(model)
+    method = (("REML" if reml else "ML") if linear else "Laplace") if model.random else ("OLS" if linear else "ML")
+    likelihood = likelihood_of(rows, model.family, method == "REML")
+    minimum = min((minimise(likelihood, start) for start in likelihood.starts()), key=lambda one: one.deviance)
+    if method == "OLS":  # as in R: the likelihood is the maximum, but the noise's variance is unbiased
+        likelihood = Gaussian(rows, reml=True)
+    return Regression(model, method, rows, minimum, likelihood.estimates(minimum.point, minimum.curvature))
