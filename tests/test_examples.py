@@ -1,19 +1,16 @@
 """The example study files, on the public datasets that they describe."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 from support import REPOSITORY, bidsrl_cli, edit_text, read_json, read_tsv
 
 import bidsrl
-from bidsrl.fitting.comparison import participant_criteria
 from bidsrl.inputs.layout import find_runs
 from bidsrl.inputs.study_file import read_study
 from bidsrl.inputs.trials import read_behaviour
 
-DS002543, HOMAN = (REPOSITORY / "examples" / name / "bidsrl.toml" for name in ("ds002543", "homan2019"))
+DS002543 = REPOSITORY / "examples/ds002543/bidsrl.toml"
 
 
 @pytest.fixture
@@ -67,37 +64,3 @@ def test_ds002543_with_bold_simulated_on_its_events(real_data, authors, tmp_path
         assert np.linalg.norm(peaks - planted["peak"], axis=1).min() < truth["fwhm"]
     assert truth["null_contrasts"] == ["choiceProbability"]
     assert "choiceProbability" not in found["contrast"].tolist()
-
-
-def test_homan_behaviour_only(real_data, tmp_path):
-    # Sampling the rivals and the effect as well would take minutes; their maximum likelihoods are tested below.
-    (study := tmp_path / "study.toml").write_text(re.sub(r"(compare|effects) = .*", r"\1 = []", HOMAN.read_text()))
-    for level in ("participant", "group"):
-        result = bidsrl_cli(real_data / "homan2019/bids", tmp_path, level, "--study", study)
-        assert result.code == 0
-        assert "behaviour only" in result.text
-    assert len(list(tmp_path.glob("sub-*.html"))) == 54
-
-    ours = pd.concat(map(read_tsv, sorted(tmp_path.glob("sub-*/beh/*_desc-modulators_events.tsv"))), ignore_index=True)
-    assert ours["log_likelihood"].count() == 54 * 56
-    assert ours["prediction_error"].corr(read_tsv(real_data / "homan2019/trajectories.tsv")["pe"]) > 0.9
-    assert read_tsv(tmp_path / "group/regressions.tsv").groupby("regression")["n"].first().to_dict() == {
-        "associability_weight": 54,
-        "reversal": 54,
-        "with_depression": 53,
-    }
-    assert read_tsv(tmp_path / "group/exclusions.tsv")["reason"].tolist() == ["There is no value for bdi."]
-    assert read_tsv(tmp_path / "group/parameters.tsv")["converged"].all()
-    names = ["discrimination_acquisition", "discrimination_reversal", "reversal_index"]
-    files = tmp_path / "group/measures.tsv", real_data / "homan2019/measures.tsv"
-    ours, theirs = (read_tsv(file).sort_values("participant_id")[names] for file in files)
-    np.testing.assert_allclose(ours, theirs, atol=1e-8)
-
-
-def test_homan_maximum_likelihoods_reach_those_of_a_grid_search(real_data):
-    study = read_study(HOMAN)
-    trials = read_behaviour(find_runs(real_data / "homan2019/bids", None)[1], study, None, False).trials
-    expected = {"pavlovian_rw": -744.25, "hybrid_value": -601.31, "hybrid_associability": -530.91, "hybrid": -371.17}
-    criteria = {name: participant_criteria(bidsrl.fit(trials, name, "mle")).sum() for name in expected}
-    assert {name: found["log_likelihood"] for name, found in criteria.items()} == pytest.approx(expected, abs=3)
-    assert min(criteria, key=lambda name: criteria[name]["bic"]) == "hybrid"

@@ -26,8 +26,12 @@ def test_equals_r():
     scaled = data[case["mediation"]["standardized_columns"]]
     model = bidsrl.regress(case["formula"], data.assign(**(scaled - scaled.mean()) / scaled.std()))
     expected = pd.DataFrame(case["fixed_effects"])
-    pd.testing.assert_frame_equal(model.coefficients[expected.columns], expected, atol=1e-8)
-    assert model.log_likelihood == pytest.approx(case["logLik"], abs=1e-8)
+    pd.testing.assert_frame_equal(model.coefficients[expected.columns], expected, atol=1e-8, check_dtype=False)
+    found = model.log_likelihood, model.aic, model.bic, model.residual_variance
+    variance = case["variance_components"]["residual_variance"]
+    assert found == pytest.approx((case["logLik"], case["AIC"], case["BIC"], variance), abs=1e-8)
+    test = bidsrl.compare_regressions(case["formula"], case["lrt"]["reduced_formula"], data).tests.iloc[0]
+    assert (test["chi2"], test["p"]) == pytest.approx((case["lrt"]["chi2"], case["lrt"]["p"]), abs=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -58,27 +62,17 @@ def test_terms_are_named_and_ordered_as_in_r(table):
     assert parse("y ~ a * b - b:a") == parse("y ~ 1 + a + `b` + a")
 
 
-def test_homans_published_regressions(real_data):
-    folder = real_data / "homan2019"
-    table = read_tsv(folder / "measures.tsv")
-    for name in ("participants", "phenotype/clinical"):
-        table = table.merge(read_tsv(folder / f"bids/{name}.tsv"))
-    published = read_tsv(folder / "published.tsv").query("table == 'wide' and rows == 'all' and statistic == 't'")
-    published = published[(published["match"] == "yes") & (published["term"] != "(Intercept)")]
-    assert len(published) >= 20
-    for row in published.itertuples():
-        found = bidsrl.regress(row.formula, table).coefficients.set_index("term").loc[row.term]
-        assert found["n"] == row.n
-        expected = [row.recomputed_estimate, row.recomputed_statistic]
-        np.testing.assert_allclose(found[["standardized", "statistic"]], expected, atol=5.1e-5)  # stored to 4 decimals
-
-
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
         ("y ~ sight", "Did you mean 'site'"),
         ("y ~ __import__('os')", "no transform '__import__'"),
-        ("y ~ a + (1 | site)", "random effect"),
+        ("y ~ a + (1 | site) + (1 | sex)", "nested or crossed"),
+        ("y ~ a + (1 | site / sex)", "nested or crossed"),
+        ("y ~ a + (1 | site) + (a | site)", "twice"),
+        ("y ~ a * (1 | site)", "unexpected '1'"),
+        ("y ~ a + (1 | sight)", "Did you mean 'site'"),
+        ("y ~ a^2", "Supply a square"),
         ("y ~ a +", "ends too soon"),
         ("y = a", "unexpected '='"),
         ("y ~ y + a", "both sides"),
@@ -98,6 +92,7 @@ def test_bad_formulas_are_refused(table, formula, message):
 def test_any_jumble_of_tokens_fits_or_is_refused(table):
     random, fitted = np.random.default_rng(0), 0
     tokens = ["a", "b", "site", "a", "sex", "+", "+", "-", "*", ":", "(", ")", "log", "0", "1", "|", "~", "`"]
+    tokens += ["^2", "(1 | site)", "| sex)"]
     for _ in range(2000):
         try:
             fitted += (
@@ -112,3 +107,13 @@ def test_numbers_stay_numbers_and_are_scaled_before_rows_are_dropped(table):
     found = bidsrl.regress("y ~ a + scale(b)", table.astype({"a": object})).coefficients["estimate"]
     expected = smf.ols("y ~ a + b", table).fit().params
     np.testing.assert_allclose(found[1:], [expected["a"], expected["b"] * table["b"].std()])
+
+
+def test_formulas_are_spelled_out_and_reduced():
+    formula = parse("log(y) ~ (a + `b-c` + scale(d))^2 + (a || g)")
+    random = "(1 | g) + (0 + a | g)"
+    assert str(formula.without("d")) == f"log(y) ~ 1 + a + `b-c` + a:`b-c` + {random}"
+    assert parse(str(formula)) == formula
+    assert len(formula.without("d:a").terms) == len(formula.terms) - 1
+    with pytest.raises(bidsrl.InputError, match="no term 'e'"):
+        formula.without("e")

@@ -1,53 +1,138 @@
-"""Step: the study file's regressions over the table of measures."""
+"""Step: the study file's regressions."""
 
 import numpy as np
 import pandas as pd
 
 from bidsrl.core.algebra import HIGH_VIF
 from bidsrl.core.fit import Fit
-from bidsrl.core.problems import Problems, check_columns, listing
-from bidsrl.core.records import Note, incomplete_rows
+from bidsrl.core.problems import Problems, listing
+from bidsrl.core.records import Note
+from bidsrl.outputs.glossary.regressions import COLUMNS
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
+from bidsrl.pipeline.group_regions import region_columns
 from bidsrl.pipeline.measures import column_names
 from bidsrl.pipeline.plan import Plan
-from bidsrl.pipeline.regression_plan import named_columns
-from bidsrl.regression.formula import parse
-from bidsrl.regression.linear import Regression, regress
+from bidsrl.pipeline.regression_plan import TRIALS, Entry, Member, plan_regressions
+from bidsrl.pipeline.regression_rows import checked_models, dropped_rows, in_subset
+from bidsrl.pipeline.regression_runs import Results, run_member
+from bidsrl.pipeline.regression_tables import SUMMARIES, Tables
+from bidsrl.pipeline.trial_history import LAG
+from bidsrl.regression.correction import correct
 from bidsrl.report.page import Page
-from bidsrl.report.regressions import add_regressions
+from bidsrl.report.regressions import TESTED, Finding, add_regressions
+
+EVIDENCE = ["p", "low", "high", "standardized_low", "standardized_high", "jackknife_p_max"]
 
 
 def check_regressions(plan: Plan, known: pd.DataFrame, coming: list[str]) -> None:
-    """`known` are the measures that need no fit, and `coming` names the rest."""
-    check_columns(named_columns(plan.study.regressions), [*known, *coming])
+    """`known` are the measures that need no fit. `coming` names the rest, for which arbitrary numbers stand in."""
+    random, signals = np.random.default_rng(0), list(plan.behaviour.model.signals)
+    measures = known.loc[plan.participants].assign(**{name: random.random(len(plan.participants)) for name in coming})
+    stand_ins = pd.DataFrame(random.random((len(plan.behaviour.trials), len(signals))), columns=signals)
+    tables = Tables(plan, measures, stand_ins.set_axis(plan.behaviour.trials.index), region_columns(plan))
+    unknown, problems = {*coming, *SUMMARIES, *signals} - {"outcome"}, Problems()
+    for entry in plan_regressions(plan.study.regressions):
+        for member in entry.members:
+            with problems.collect(context=f"Regression {entry.name}: "):
+                table = tables.get(member.settings.table, member.columns)
+                if member.subset and unknown.intersection(map(_unlagged, member.subset.columns)):
+                    member.subset.selects(table.reset_index(drop=True))  # which rows it leaves is not known yet
+                else:
+                    checked_models(member, in_subset(member, table))
+    problems.raise_any()
 
 
 def run_regressions(
     plan: Plan, fit: Fit, measures: pd.DataFrame, region_columns: pd.DataFrame
-) -> tuple[dict[str, Regression], list[Note]]:
+) -> tuple[list[Finding], list[Note]]:
     """`region_columns` gives the `region`, `glm`, `contrast`, `signal` and `condition` of each region's `measure`."""
-    fitted = set(column_names(fit.parameters))
-    problems, results, notes = Problems(), {}, []
-    for name, formula in plan.study.regressions.items():
-        with problems.collect(plan.study_file, f"Regression {name}: "):
-            results[name] = regress(formula, measures)
-            notes += incomplete_rows(measures[parse(formula).columns], f"the regression {name}")
-            terms = results[name].coefficients
-            if plan.study.model.groups and fitted.intersection(parse(formula).columns):
-                terms[["p", "low", "high"]] = np.nan
-                notes.append(Note(f"Regression {name} has no p-values: its parameters were fitted group by group."))
-            if len(high := terms.loc[terms["vif"] > HIGH_VIF, "term"]):
-                notes.append(Note(f"Regression {name}: VIF is above {HIGH_VIF} for {listing(high)}."))
+    tables = Tables(plan, measures, fit.signals, region_columns)
+    problems, findings, notes = Problems(), [], list[Note]()
+    for entry in plan_regressions(plan.study.regressions):
+        parts = []
+        for member in entry.members:
+            with problems.collect(plan.study_file, f"Regression {member.name}: "):
+                table = tables.get(member.settings.table, member.columns)
+                rows = in_subset(member, table)
+                models = checked_models(member, rows)
+                results, own_notes = run_member(member, rows, models, plan.options.random_seed)
+                results[Output.REGRESSION_FITS].insert(3, "outside_subset", len(table) - len(rows))
+                results[Output.REGRESSION_FITS].insert(4, "incomplete", len(rows) - len(models[0].outcome))
+                notes += dropped_rows(entry.name, member, table, rows, measures.index) + own_notes
+                if _rests_on_groups(plan, fit, member, measures):
+                    results = {output: _without_evidence(table) for output, table in results.items()}
+                    notes.append(
+                        Note(f"Regression {entry.name} has no p-values: its parameters were fitted group by group.")
+                    )
+                parts.append(results)
+        if not problems:
+            columns = [column for member in entry.members for column in member.columns]
+            findings.append(Finding(entry.name, entry.settings, _as_family(entry, parts), models[0], columns))
+            notes += _cautions(findings[-1])
     problems.raise_any()
-    return results, notes
+    return findings, list(dict.fromkeys([*tables.notes, *notes]))
 
 
-def write_regressions(
-    plan: Plan, results: dict[str, Regression], recovery: pd.DataFrame, step: Step, page: Page
-) -> None:
+def _unlagged(column: str) -> str:
+    return _unlagged(lag[1]) if (lag := LAG.fullmatch(column)) else column
+
+
+def _rests_on_groups(plan: Plan, fit: Fit, member: Member, measures: pd.DataFrame) -> bool:
+    """Whether it uses parameters that were fitted group by group, or compares people in the signals that they give."""
+    columns = set(map(_unlagged, member.modelled))
+    signals = member.settings.table == TRIALS and columns & (set(plan.behaviour.model.signals) - {"outcome"})
+    biased = columns.intersection(column_names(fit.parameters)) or (signals and columns.intersection(measures))
+    return bool(plan.study.model.groups and biased)
+
+
+def _without_evidence(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(**dict.fromkeys(table.columns.intersection(EVIDENCE), np.nan))
+
+
+def _as_family(entry: Entry, parts: list[Results]) -> Results:
+    """The members' tables, stacked. Each test is corrected together with the same test in the other members."""
+    stacked = {}
+    for output in dict.fromkeys(output for part in parts for output in part):
+        own = [(member, part[output]) for member, part in zip(entry.members, parts, strict=True) if output in part]
+        table = pd.concat([table.assign(regression=member.name) for member, table in own], ignore_index=True)
+        if label := TESTED.get(output):
+            tests = [_template(text, member) for member, rows in own for text in rows[label]]
+            table["test"] = tests
+            size, method = len(entry.members), entry.settings.correction
+            corrected = table.groupby("test")["p"].transform(lambda p, *how: correct(p.to_numpy(), *how), size, method)
+            table["p_family"] = corrected if size > 1 else np.nan
+        stacked[output] = table
+    return stacked
+
+
+def _template(text: str, member: Member) -> str:
+    for key, value in sorted(member.choices.items(), key=lambda choice: -len(choice[1])):
+        text = text.replace(value.replace("`", ""), f"{{{key}}}")
+    return text
+
+
+def _cautions(finding: Finding) -> list[Note]:
+    texts, fits = [], finding.tables[Output.REGRESSION_FITS]
+    terms, formula = finding.tables.get(Output.REGRESSIONS), finding.model.formula
+    # The dummy columns of a factorial design always have a high VIF, and its tests do not suffer from that.
+    factorial = formula.random and len(formula.terms[-1]) > 1
+    if terms is not None and not factorial and len(high := terms.loc[terms["vif"] > HIGH_VIF, "term"].unique()):
+        texts.append(f"VIF is above {HIGH_VIF} for {listing(high)}.")
+    if "singular" in fits and (singular := fits["singular"].eq(True).sum()):
+        which = f"{singular} of its {len(fits)} fits are" if len(fits) > 1 else "the fit is"
+        texts.append(f"{which} singular: a random effect has no variance of its own.")
+    if finding.settings.table == TRIALS and formula.random == (((),),):
+        texts.append("with no random slope, p-values are too small wherever people differ in a trial-level effect.")
+    return [Note(f"Regression {finding.name}: {text}") for text in texts]
+
+
+def write_regressions(plan: Plan, findings: list[Finding], recovery: pd.DataFrame, step: Step, page: Page) -> None:
     """`recovery` has a row for each column of the measures that holds a parameter."""
-    if results:
-        tables = pd.concat({name: result.coefficients for name, result in results.items()}, names=["regression"])
-        step.table(Output.REGRESSIONS, tables.reset_index(level=0), about={"Formulas": plan.study.regressions})
-        add_regressions(page["Regressions"], plan.study.regressions, results, recovery)
+    for output, columns in COLUMNS.items():
+        if own := [finding for finding in findings if output in finding.tables]:
+            table = pd.concat([finding.tables[output] for finding in own], ignore_index=True)
+            settings = {finding.name: finding.settings.model_dump(exclude_defaults=True) for finding in own}
+            step.table(output, table.reindex(columns=list(columns)), about={"Regressions": settings})
+    if findings:
+        add_regressions(page["Regressions"], findings, recovery)

@@ -70,7 +70,11 @@ class Regression:
     @property
     def random_covariance(self) -> pd.DataFrame:
         names = [name for block in self.specification.random for name in block]
-        return pd.DataFrame(self.estimates.random_covariance, names, names)
+        covariance = self.estimates.random_covariance
+        # The search ends within rounding of a variance of 0, and the correlations of that rounding mean nothing.
+        squares = [(block[name] ** 2).mean() for block in self.specification.random for name in block]
+        varies = np.diag(covariance) * squares > SINGULAR**2 * np.nan_to_num(self.residual_variance, nan=1)
+        return pd.DataFrame(covariance * np.outer(varies, varies), names, names)
 
     @property
     def singular(self) -> bool:

@@ -1,23 +1,80 @@
 """The section of the group's report that is about regressions."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 
 import pandas as pd
 
-from bidsrl.regression.formula import parse
-from bidsrl.regression.linear import Regression
+from bidsrl.core.problems import listing
+from bidsrl.outputs.names import Output
+from bidsrl.regression.matrix import INTERCEPT
+from bidsrl.regression.specification import BINOMIAL, Specification
+from bidsrl.report import regression_figures as figures
 from bidsrl.report.page import Section
-from bidsrl.report.regression_figures import partial_regressions
+from bidsrl.study.regressions import Analysis
+
+# The column that says which test a row is, in each table that has tests.
+TESTED = {
+    Output.REGRESSIONS: "term",
+    Output.ANOVA: "term",
+    Output.REGRESSION_COMPARISONS: "rival",
+    Output.CORRELATIONS: "method",
+    Output.MEDIATION: "path",
+}
+SHOWN = {
+    Output.REGRESSIONS: (
+        "term estimate low high standardized statistic df p p_family vif",
+        "Coefficients with 95% intervals. The statistic is t, or z in a logistic model; p is two-sided.",
+    ),
+    Output.ANOVA: (
+        "term F num_df den_df p p_family",
+        "Type III tests: a term is averaged over the factors that it interacts with, and taken at 0 of such numbers.",
+    ),
+    Output.RANDOM_EFFECTS: ("term other_term sd correlation", "The random effects' SDs and correlations."),
+    Output.REGRESSION_COMPARISONS: (
+        "rival chi2 df p p_family aic_difference jackknife_chi2_min jackknife_chi2_max",
+        "Likelihood-ratio tests of nested models. A positive AIC difference favours the formula over its rival.",
+    ),
+    Output.CORRELATIONS: ("x y estimate low high n p p_family", "Correlations with 95% intervals; p is two-sided."),
+    Output.MEDIATION: (
+        "path predictor outcome estimate standardized standardized_low standardized_high p p_family",
+        "Paths with 95% intervals. Mediation in observed data does not show that one thing causes another.",
+    ),
+}
+METHODS = {
+    "OLS": "Least squares",
+    "REML": "A linear mixed model, by REML",
+    "ML": "Maximum likelihood",
+    "Laplace": "A logistic mixed model, by Laplace's approximation",
+    "imputed": "Pooled over multiple imputations",
+    "per_participant": "Fitted in each participant, with t tests of the mean coefficients",
+    "mediation": "Mediation",
+    "spearman": "Spearman's rank correlation",
+    "pearson": "Pearson's correlation",
+}
+CORRECTIONS = {"bonferroni": "Bonferroni's method", "holm": "Holm's method", "fdr": "the false discovery rate"}
 
 
-def add_regressions(
-    section: Section, formulas: Mapping[str, str], results: Mapping[str, Regression], recovery: pd.DataFrame
-) -> None:
+@dataclass(frozen=True)
+class Finding:
+    """The results of an entry of [regressions]. In a table of tests, `test` is the same across a family's members."""
+
+    name: str
+    settings: Analysis
+    tables: dict[Output, pd.DataFrame]
+    model: Specification  # of the last member
+    columns: list[str]
+
+    @property
+    def is_family(self) -> bool:
+        return len(self.tables[Output.REGRESSION_FITS]) > 1
+
+
+def add_regressions(section: Section, findings: list[Finding], recovery: pd.DataFrame) -> None:
     """`recovery` has a row for each column of the measures that holds a parameter."""
-    for name, result in results.items():
-        section.heading(name)
-        section.text(f"{formulas[name]}, in {len(result.outcome)} participants.")
-        if len(used := recovery[recovery.index.isin(parse(formulas[name]).columns)]):
+    for finding in findings:
+        section.heading(finding.name)
+        section.text(_introduction(finding))
+        if len(used := recovery[recovery.index.isin(finding.columns)]):
             found = (
                 f"{row.Index} is {row.recovery} (rank correlation {row.correlation:.2f})" for row in used.itertuples()
             )
@@ -26,8 +83,95 @@ def add_regressions(
                 "estimates trade off, and a hierarchy shrinks them, so a difference in one parameter can show in "
                 "another. To test a symptom's effect on a parameter, list it under `effects`."
             )
-        table = result.coefficients[["term", "estimate", "low", "high", "standardized", "statistic", "df", "p", "vif"]]
-        section.table(table.rename(columns={"statistic": "t"}), "Coefficients with 95% intervals; p is two-sided.")
-        if result.coefficients["vif"].notna().any():
-            caption = "The outcome against each term, both adjusted for the others, with the 95% band of the line."
-            section.figure(partial_regressions(result), caption)
+        _add_tables(section, finding)
+        (_add_family_figures if finding.is_family else _add_figures)(section, finding)
+        if (left_out := finding.tables.get(Output.JACKKNIFE)) is not None:
+            caption = "Each dot is the comparison without one participant, and the bar is that with everyone."
+            tests = finding.tables[Output.REGRESSION_COMPARISONS]
+            figure = figures.jackknives(_by_member(finding, tests), _by_member(finding, left_out))
+            section.figure(figure, f"{caption} A dotted line marks the χ² of an uncorrected p = 0.05.")
+
+
+def _introduction(finding: Finding) -> str:
+    settings, fits = finding.settings, finding.tables[Output.REGRESSION_FITS]
+    rows, people = (" to ".join(map(str, sorted({min(fits[key]), max(fits[key])}))) for key in ("n", "participants"))
+    what = settings.formula or " → ".join(settings.mediation or []) or " and ".join(settings.correlate or [])
+    text = f"{METHODS[fits['method'].iloc[0]]}: {what}"
+    text += f", adjusted for {listing(settings.covariates)}" if settings.covariates else ""
+    text += f", in {people} participants" + ("" if rows == people else f" and {rows} rows of {settings.table}")
+    text += f", where {settings.subset}." if settings.subset else "."
+    text += " Coefficients are in log odds." if settings.family == BINOMIAL else ""
+    for key, values in settings.each.items():
+        text += f" {{{key}}} is {'each of ' if values[1:] else ''}{listing(values)}."
+    if finding.is_family:
+        text += f" p_family corrects each test over these {len(fits)} analyses, by {CORRECTIONS[settings.correction]}."
+    if "singular" in fits and len(singular := fits.loc[fits["singular"].eq(True), "regression"]):
+        text += f" The fit is singular for {listing(singular)}: a random effect has no variance of its own."
+    return text
+
+
+def _by_member(finding: Finding, table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(member=table["regression"].str.removeprefix(finding.name).str[1:-1])
+
+
+def _varying(table: pd.DataFrame) -> pd.DataFrame:
+    """The tests that a family is about: those that have a placeholder, if any do."""
+    table = table[table["test"] != INTERCEPT] if (table["test"] != INTERCEPT).any() else table
+    varies = table["test"].str.contains("{", regex=False)
+    return table[varies] if varies.any() else table
+
+
+def _add_tables(section: Section, finding: Finding) -> None:
+    for output, (columns, caption) in SHOWN.items():
+        table = finding.tables.get(output)
+        if table is None or table.empty or (output is Output.ANOVA and not _anova_adds(finding)):
+            continue
+        names = columns.split()
+        if finding.is_family:
+            if output not in TESTED:
+                continue
+            table, names = _by_member(finding, _varying(table)), ["member", *names]
+            table = table.assign(**{TESTED[output]: table["test"]})
+            caption += f" {output.value} has every row."
+        section.table(table.filter(names).dropna(axis=1, how="all"), caption)
+
+
+def _anova_adds(finding: Finding) -> bool:
+    """Otherwise each F is just the square of a t."""
+    values, terms = finding.model.values, finding.model.formula.terms
+    in_interaction = any(values[variable].dtype == "category" for term in terms if term[1:] for variable in term)
+    return in_interaction or bool((finding.tables[Output.ANOVA]["num_df"] > 1).any())
+
+
+def _add_figures(section: Section, finding: Finding) -> None:
+    tables, model = finding.tables, finding.model
+    if Output.MEDIATION in tables:
+        caption = "Standardized paths, with 95% intervals. c is the total effect, and c’ what the mediator leaves."
+        section.figure(figures.mediation_diagram(tables[Output.MEDIATION]), caption)
+    elif Output.CORRELATIONS in tables:
+        section.figure(figures.scatter(model), "Each dot is a participant.")
+    elif (terms := tables[Output.REGRESSIONS].query("term != @INTERCEPT")).empty:
+        return
+    elif tables[Output.REGRESSION_FITS]["method"].iloc[0] == "OLS":
+        caption = "The outcome against each term, both adjusted for the others, with the 95% band of the line."
+        section.figure(figures.partial_regressions(model, terms), caption)
+    elif figure := figures.cells(model, banded=terms["low"].notna().any()):
+        caption = "Each dot is a participant. Each panel has its own least-squares fit and 95% band, not adjusted."
+        section.figure(figure, caption)
+    else:
+        section.figure(
+            figures.forest({"": terms}, "term", _units(finding)), "95% intervals. Filled dots have p < 0.05."
+        )
+
+
+def _add_family_figures(section: Section, finding: Finding) -> None:
+    output = next(output for output in (Output.MEDIATION, Output.CORRELATIONS, *TESTED) if output in finding.tables)
+    table = _by_member(finding, _varying(finding.tables[output]))
+    table = table[table["path"] == "indirect"] if output is Output.MEDIATION else table
+    last = list(table.groupby("test", sort=False))[-3:]  # the terms of highest order
+    caption = "Each member's estimate, with its uncorrected 95% interval. Filled dots have p_family < 0.05."
+    section.figure(figures.forest(dict(last), "member", _units(finding)), caption)
+
+
+def _units(finding: Finding) -> str:
+    return "correlation" if finding.settings.correlate else "standardized coefficient"

@@ -1,0 +1,67 @@
+"""The trial-level analyses of Brown et al. 2018, as the entries that a user could have written."""
+
+from typing import NamedTuple
+
+from bidsrl.core.problems import refusal
+from bidsrl.regression.formula import variable_named
+from bidsrl.study.regressions import Analysis
+
+PLAUSIBLE_TIMES = "response_time >= 0.333 & response_time <= 5"
+
+
+class Recipe(NamedTuple):
+    fixed: str
+    slopes: str  # what is tested varies between people, and a model that ignores that finds too much
+    rivals: tuple[str, ...]  # their fixed terms
+
+
+RECIPES = {
+    "response_time": Recipe("associability + value + trial", "associability", ("value + trial",)),
+    "switching_history": Recipe(
+        "better_lag1 + better_lag2 + better_lag3", "better_lag1 + better_lag2 + better_lag3", ()
+    ),
+    "switching_condition": Recipe("better_lag1 * condition", "better_lag1 * condition", ("better_lag1 + condition",)),
+    "switching_associability": Recipe(
+        "better_lag1 * prediction_error_lag1 * associability_lag1",
+        "better_lag1",
+        ("better_lag1 * prediction_error_lag1", "better_lag1"),
+    ),
+    "switching_activity": Recipe(
+        "better_lag1 * {activity} * {symptom} + better_lag2 + better_lag3",
+        "better_lag1",
+        ("better_lag1 * {activity} + better_lag2 + better_lag3",),
+    ),
+    "switching_surprise": Recipe("better_lag1 * surprise_lag1", "better_lag1 * surprise_lag1", ("better_lag1",)),
+}
+
+
+def spell_out(name: str, entry: Analysis) -> dict[str, Analysis]:
+    """Response time is also analysed in each participant, as a second entry."""
+    recipe, timed = RECIPES[str(entry.analysis)], entry.analysis == "response_time"
+    lists = {"activity": entry.activity, "symptom": entry.symptom}
+    if any(bool(names) != (f"{{{key}}}" in recipe.fixed) for key, names in lists.items()):
+        raise refusal("switching_activity, and no other analysis, needs `activity` and `symptom`.", "Check the keys.")
+    quoted = {key: [variable_named(name).quoted for name in names] for key, names in lists.items() if names}
+    random = f"(1 + {recipe.slopes} | participant_id)" if entry.random_slope else "(1 | participant_id)"
+    outcome = "response_time" if timed else "switch"
+    formula, *rivals = (
+        " + ".join([f"{outcome} ~ {fixed}", *(variable_named(name).quoted for name in entry.covariates), random])
+        for fixed in (recipe.fixed, *recipe.rivals)
+    )
+    subset = f"{PLAUSIBLE_TIMES} & ({entry.subset})" if entry.subset else PLAUSIBLE_TIMES
+    mixed = Analysis(
+        formula=formula,
+        table="trials",
+        subset=subset if timed else entry.subset,
+        each=entry.each | quoted,
+        correction=entry.correction,
+        family="gaussian" if timed else "binomial",
+        against=rivals,
+        without=entry.without,
+        jackknife=entry.jackknife,
+    )
+    if not timed:
+        return {name: mixed}
+    shared = mixed.model_dump(include={"table", "subset", "each", "correction"})
+    own = Analysis(formula=f"{outcome} ~ {recipe.fixed}", per_participant=True, **shared)
+    return {name: mixed, f"{name}.per_participant": own}

@@ -1,0 +1,70 @@
+"""Choose the rows of one analysis, check that it can be fitted to them, and record what was left out."""
+
+import pandas as pd
+
+from bidsrl.core.problems import listing, refusal
+from bidsrl.core.records import Note
+from bidsrl.pipeline.regression_plan import MEASURES, REGIONS, Member
+from bidsrl.pipeline.regression_tables import REGION_LABELS
+from bidsrl.regression.imputation import prepare_imputation
+from bidsrl.regression.per_participant import own_coefficients
+from bidsrl.regression.specification import PARTICIPANT, Specification, check_independent, specify
+
+
+def in_subset(member: Member, table: pd.DataFrame) -> pd.DataFrame:
+    if not member.subset:
+        return table
+    chosen = table[member.subset.selects(table.reset_index(drop=True)).to_numpy()]
+    if chosen.empty:
+        raise refusal(f"No row meets the subset {member.subset.text!r}.", "Check its values and their units.")
+    return chosen
+
+
+def checked_models(member: Member, rows: pd.DataFrame) -> list[Specification]:
+    settings = member.settings
+    if settings.table == REGIONS:
+        _check_one_contrast(member, rows)
+    if settings.imputations:
+        return [prepare_imputation(member.formulas[0], rows, settings.family)[1]]
+    models = specify(member.formulas, rows, settings.family)
+    if settings.per_participant:
+        own_coefficients(models[0])
+    else:
+        check_independent(models[0])
+    return models
+
+
+def _check_one_contrast(member: Member, rows: pd.DataFrame) -> None:
+    """Different contrasts or regions are not repeats of one measurement."""
+    named = rows.columns.intersection(REGION_LABELS).intersection(member.modelled)
+    rows = rows.dropna(subset=member.modelled)
+    counts = rows.groupby([PARTICIPANT, *named])[rows.columns.intersection(REGION_LABELS)].nunique(dropna=False).max()
+    if len(mixed := counts.index[counts > 1]):
+        remedy = "Put them in the formula, or choose one with a subset such as \"signal == 'value'\"."
+        raise refusal(f"Rows that differ in {listing(mixed)} would be pooled.", remedy)
+
+
+def dropped_rows(name: str, member: Member, table: pd.DataFrame, rows: pd.DataFrame, everyone: pd.Index) -> list[Note]:
+    """An exclusion for each participant with no row left, and a count of the rows that the others lose."""
+    settings, scope = member.settings, f"the regression {name}"
+    needed = [member.formulas[0].outcome.column] if settings.imputations else member.modelled
+    missing = rows[needed].isna()
+    used = rows[~missing.any(axis=1).to_numpy()]
+    notes = []
+    for person in everyone.difference(used.index):
+        if person in rows.index:
+            gaps = missing.loc[[person]]
+            lacking = gaps.all() if gaps.all().any() else gaps.any()
+            reason = f"There is no value for {listing(gaps.columns[lacking])}."
+        elif person in table.index:
+            reason = f"No row meets the subset {settings.subset}."
+        else:
+            reason = f"They have no row in {settings.table}."
+        notes.append(Note(reason, person, scope, topic=f"Left out of {scope}. {reason[:-1]}"))
+    if settings.table != MEASURES and (incomplete := missing[missing.index.isin(used.index)].any(axis=1).sum()):
+        text = f"{incomplete} rows were left out, for lack of {listing(missing.columns[missing.any()])}"
+        notes.append(Note(f"Regression {name}: {text}."))
+    if settings.imputations and len(gaps := used[member.modelled].isna().sum().loc[lambda count: count > 0]):
+        counts = listing(f"{column} ({count})" for column, count in gaps.items())
+        notes.append(Note(f"Regression {name}: missing values were imputed for {counts}."))
+    return notes
