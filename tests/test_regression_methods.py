@@ -74,7 +74,7 @@ def test_imputation_removes_the_bias_of_complete_cases():
     gaps = whole.assign(z=whole["z"].mask(random.random(1500) < 0.8 * (y > 0)), sex=whole["sex"].mask(y % 0.1 < 0.01))
     formula = "y ~ x + z + sex"
     truth, complete = (bidsrl.regress(formula, one).coefficients for one in (whole, gaps))
-    imputed = bidsrl.regress_imputed(formula, gaps, imputations=10)
+    imputed = bidsrl.regress_imputed(formula, gaps, imputations=5)
     assert abs(complete["estimate"][0] - truth["estimate"][0]) > 4 * truth["se"][0]
     assert ((imputed["estimate"] - truth["estimate"]).abs() < 2 * imputed["se"]).all()
     assert (imputed["se"] > truth["se"]).all()

@@ -18,12 +18,20 @@ condition = {{ analysis = "switching_condition", random_slope = false }}
 surprise = {{ analysis = "switching_surprise", subset = "condition == 'loss'" }}
 activity = {{ analysis = "switching_activity", activity = "{ACTIVITY}", symptom = ["caps", "bdi"], jackknife = true }}
 times = {{ formula = "response_time ~ value + side", table = "trials", per_participant = true }}
-regions = {{ formula = "mean ~ condition * caps + (1 | participant_id)", table = "regions", subset = "signal == 'outcome'" }}
 own = {{ formula = "score ~ visit + age + (1 | participant_id)", table = "visits.csv", without = "visit" }}
-family = {{ formula = "{{y}} ~ age + {{x}}", each = {{ y = ["caps", "bdi"], x = ["icv", "head_motion"] }}, correction = "holm" }}
 imputed = {{ formula = "caps ~ sleep", imputations = 5 }}
 path = {{ mediation = ["age", "bdi", "caps"], samples = 100 }}
 rank = {{ correlate = ["caps", "sleep"] }}
+
+[regressions.regions]
+formula = "mean ~ condition * caps + (1 | participant_id)"
+table = "regions"
+subset = "signal == 'outcome'"
+
+[regressions.family]
+formula = "{{y}} ~ age + {{x}}"
+each = {{ y = ["caps", "bdi"], x = ["icv", "head_motion"] }}
+correction = "holm"
 """
 
 
@@ -85,7 +93,7 @@ def test_switching_analyses_are_the_papers_formulas(analysed, trials):
     for name, terms in {
         "history": f"better_lag1 + {earlier} + (1 | participant_id)",
         "condition": "better_lag1 * condition + (1 | participant_id)",
-        f"activity[{ACTIVITY}, bdi]": f"better_lag1 * {ACTIVITY} * bdi + {earlier} + {slope}",
+        "activity[bdi]": f"better_lag1 * {ACTIVITY} * bdi + {earlier} + {slope}",
     }.items():
         assert_same_model(analysed, name, f"switch ~ {terms}", trials, "binomial")
     test = rows_of(analysed, "regression_comparisons", name).iloc[0]
@@ -131,7 +139,7 @@ def test_all_that_is_dropped_or_doubtful_is_recorded(analysed, trials):
     fits = read_tsv(analysed[1] / "group/regression_fits.tsv").set_index("regression")
     assert fits.loc["surprise", ["n", "outside_subset", "incomplete"]].sum() == len(trials)
     report = (analysed[1] / "group.html").read_text()
-    assert f"Regression history: {trials['better_lag3'].isna().sum()} rows were left out" in report
+    assert f"Regression history uses {trials['better_lag3'].count()} of {len(trials)} rows" in report
     assert "Regression history: with no random slope" in report
     assert "Regression activity: with no random slope" not in report
     assert "imputed for sleep (1)" in report
@@ -147,7 +155,7 @@ MISTAKES = {
     'formula = "caps ~ log(group)"': "holds text",
     'formula = "caps ~ age", family = "binomial"': "not binary",
     'formula = "caps ~ age", subset = "age > 200"': "No row meets",
-    'formula = "caps ~ age", table = "absent.tsv"': "absent.tsv",
+    'formula = "caps ~ age", table = "absent.tsv"': "cannot be read",
 }
 SLIPS = {
     'formula = "caps ~ {x}"': "{x} is not both used and listed",

@@ -22,7 +22,7 @@ def test_lags_pass_over_misses_and_stop_at_a_block_that_comes_back():
 
 def test_lags_equal_a_search_back_through_interleaved_pairs():
     random = np.random.default_rng(0)
-    index = pd.MultiIndex.from_product([["sub-1", "sub-2"], "12", "12", range(40)])
+    index = pd.MultiIndex.from_product([["sub-1", "sub-2"], ["1", "2"], ["1", "2"], range(40)])
     trials = index.to_frame(index=False, name=["participant_id", "session", "block", "number"])
     pairs = [random.permutation(list(pair)) for pair in random.choice(["ab", "cd", "ac"], len(trials))]
     trials[["option_1", "option_2"]] = pairs

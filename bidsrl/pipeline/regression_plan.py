@@ -123,7 +123,8 @@ def _members(name: str, settings: Analysis) -> list[Member]:
     for values in product(*settings.each.values()):
         choices = dict(zip(settings.each, values, strict=True))
         filled = settings.model_copy(update={key: _fill(template, choices) for key, template in templates.items()})
-        members.append(Member(f"{name}[{', '.join(values)}]" if values else name, filled, choices))
+        varying = [value for key, value in choices.items() if settings.each[key][1:]]
+        members.append(Member(f"{name}[{', '.join(varying)}]" if varying else name, filled, choices))
     return members
 
 

@@ -6,6 +6,7 @@ from bidsrl.core.problems import listing, refusal
 from bidsrl.core.records import Note
 from bidsrl.pipeline.regression_plan import MEASURES, REGIONS, Member
 from bidsrl.pipeline.regression_tables import REGION_LABELS
+from bidsrl.regression.correlation import single_column
 from bidsrl.regression.imputation import prepare_imputation
 from bidsrl.regression.per_participant import own_coefficients
 from bidsrl.regression.specification import PARTICIPANT, Specification, check_independent, specify
@@ -27,6 +28,8 @@ def checked_models(member: Member, rows: pd.DataFrame) -> list[Specification]:
     if settings.imputations:
         return [prepare_imputation(member.formulas[0], rows, settings.family)[1]]
     models = specify(member.formulas, rows, settings.family)
+    if settings.correlate or settings.mediation:
+        single_column(models[0], models[0].formula.terms[1][0])
     if settings.per_participant:
         own_coefficients(models[0])
     else:
@@ -45,7 +48,7 @@ def _check_one_contrast(member: Member, rows: pd.DataFrame) -> None:
 
 
 def dropped_rows(name: str, member: Member, table: pd.DataFrame, rows: pd.DataFrame, everyone: pd.Index) -> list[Note]:
-    """An exclusion for each participant with no row left, and a count of the rows that the others lose."""
+    """An exclusion for each participant with no row left, and a count of a long table's lost rows."""
     settings, scope = member.settings, f"the regression {name}"
     needed = [member.formulas[0].outcome.column] if settings.imputations else member.modelled
     missing = rows[needed].isna()
@@ -61,9 +64,13 @@ def dropped_rows(name: str, member: Member, table: pd.DataFrame, rows: pd.DataFr
         else:
             reason = f"They have no row in {settings.table}."
         notes.append(Note(reason, person, scope, topic=f"Left out of {scope}. {reason[:-1]}"))
-    if settings.table != MEASURES and (incomplete := missing[missing.index.isin(used.index)].any(axis=1).sum()):
-        text = f"{incomplete} rows were left out, for lack of {listing(missing.columns[missing.any()])}"
-        notes.append(Note(f"Regression {name}: {text}."))
+    if settings.table != MEASURES and len(used) < len(table):
+        causes = {
+            f"are outside the subset {settings.subset}": len(table) - len(rows),
+            f"lack {listing(missing.columns[missing.any()])}": len(rows) - len(used),
+        }
+        counts = "; ".join(f"{count} {cause}" for cause, count in causes.items() if count)
+        notes.append(Note(f"Regression {name} uses {len(used)} of {len(table)} rows: {counts}."))
     if settings.imputations and len(gaps := used[member.modelled].isna().sum().loc[lambda count: count > 0]):
         counts = listing(f"{column} ({count})" for column, count in gaps.items())
         notes.append(Note(f"Regression {name}: missing values were imputed for {counts}."))

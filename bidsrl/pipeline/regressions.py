@@ -57,8 +57,8 @@ def run_regressions(
                 rows = in_subset(member, table)
                 models = checked_models(member, rows)
                 results, own_notes = run_member(member, rows, models, plan.options.random_seed)
-                results[Output.REGRESSION_FITS].insert(3, "outside_subset", len(table) - len(rows))
-                results[Output.REGRESSION_FITS].insert(4, "incomplete", len(rows) - len(models[0].outcome))
+                results[Output.REGRESSION_FITS]["outside_subset"] = len(table) - len(rows)
+                results[Output.REGRESSION_FITS]["incomplete"] = len(rows) - len(models[0].outcome)
                 notes += dropped_rows(entry.name, member, table, rows, measures.index) + own_notes
                 if _rests_on_groups(plan, fit, member, measures):
                     results = {output: _without_evidence(table) for output, table in results.items()}
@@ -108,7 +108,7 @@ def _as_family(entry: Entry, parts: list[Results]) -> Results:
 
 def _template(text: str, member: Member) -> str:
     for key, value in sorted(member.choices.items(), key=lambda choice: -len(choice[1])):
-        text = text.replace(value.replace("`", ""), f"{{{key}}}")
+        text = text.replace(value.replace("`", ""), f"{{{key}}}") if value else text
     return text
 
 

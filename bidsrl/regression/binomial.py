@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from bidsrl.core.problems import refusal
-from bidsrl.regression.optimise import standard_errors
+from bidsrl.regression.optimise import not_converged, standard_errors
 from bidsrl.regression.rows import Estimates, Rows
 
 MOST_STEPS = 200
@@ -56,7 +56,7 @@ class Binomial:
             self.modes, log_odds = self.modes + share[:, None] * step, log_odds + rows.spread(share) * change
             if reach.max() < 1e-11 * (1 + np.abs(log_odds).max()):
                 return log_odds, covariances
-        raise refusal("The random effects did not converge.", "Use fewer random slopes.")
+        raise not_converged()
 
     def estimates(self, parameters: np.ndarray, curvature: np.ndarray) -> Estimates:
         rows, own = self.rows, slice(self.first_coefficient, None)

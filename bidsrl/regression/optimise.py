@@ -53,7 +53,7 @@ def minimise(objective: Objective, start: np.ndarray) -> Minimum:
             return Minimum(point, deviance, curvature)
         else:
             start = point
-    raise _failure()
+    raise not_converged()
 
 
 def descend(objective: Objective, point: np.ndarray, curvature: np.ndarray) -> tuple[np.ndarray, float]:
@@ -79,7 +79,7 @@ def descend(objective: Objective, point: np.ndarray, curvature: np.ndarray) -> t
             inverse = _inverse(hessian(objective, point))
     if expected < ACCEPTABLE:
         return point, value
-    raise _failure()
+    raise not_converged()
 
 
 def _inverse(curvature: np.ndarray) -> np.ndarray:
@@ -88,6 +88,6 @@ def _inverse(curvature: np.ndarray) -> np.ndarray:
     return directions / np.maximum(np.abs(sizes), FLAT * np.abs(sizes).max(initial=1e-12)) @ directions.T
 
 
-def _failure() -> InputError:
+def not_converged() -> InputError:
     remedy = "Use fewer random slopes, and check that the terms do not predict the outcome perfectly."
     return refusal("The fit did not converge.", remedy)

@@ -23,7 +23,7 @@ TESTED = {
 SHOWN = {
     Output.REGRESSIONS: (
         "term estimate low high standardized statistic df p p_family vif",
-        "Coefficients with 95% intervals. The statistic is t, or z in a logistic model; p is two-sided.",
+        "Coefficients with 95% intervals. p is two-sided, from t, or from z in a logistic model.",
     ),
     Output.ANOVA: (
         "term F num_df den_df p p_family",
@@ -31,12 +31,12 @@ SHOWN = {
     ),
     Output.RANDOM_EFFECTS: ("term other_term sd correlation", "The random effects' SDs and correlations."),
     Output.REGRESSION_COMPARISONS: (
-        "rival chi2 df p p_family aic_difference jackknife_chi2_min jackknife_chi2_max",
+        "rival chi2 df p p_family aic_difference jackknife_p_max",
         "Likelihood-ratio tests of nested models. A positive AIC difference favours the formula over its rival.",
     ),
-    Output.CORRELATIONS: ("x y estimate low high n p p_family", "Correlations with 95% intervals; p is two-sided."),
+    Output.CORRELATIONS: ("estimate low high n p p_family", "Correlations with 95% intervals; p is two-sided."),
     Output.MEDIATION: (
-        "path predictor outcome estimate standardized standardized_low standardized_high p p_family",
+        "path estimate standardized standardized_low standardized_high p p_family",
         "Paths with 95% intervals. Mediation in observed data does not show that one thing causes another.",
     ),
 }
@@ -106,7 +106,8 @@ def _introduction(finding: Finding) -> str:
     if finding.is_family:
         text += f" p_family corrects each test over these {len(fits)} analyses, by {CORRECTIONS[settings.correction]}."
     if "singular" in fits and len(singular := fits.loc[fits["singular"].eq(True), "regression"]):
-        text += f" The fit is singular for {listing(singular)}: a random effect has no variance of its own."
+        which = f" for {listing(singular, 5)}" if finding.is_family else ""
+        text += f" The fit is singular{which}: a random effect has no variance of its own."
     return text
 
 
@@ -130,9 +131,15 @@ def _add_tables(section: Section, finding: Finding) -> None:
         if finding.is_family:
             if output not in TESTED:
                 continue
-            table, names = _by_member(finding, _varying(table)), ["member", *names]
-            table = table.assign(**{TESTED[output]: table["test"]})
-            caption += f" {output.value} has every row."
+            table = table if "rival" in table else _varying(table)
+            table = _by_member(finding, table).assign(**{TESTED[output]: table["test"]})
+            names = ["member", *(name for name in names if name not in ("standardized", "statistic", "vif"))]
+            caption += f" {output.value} has more."
+        if "rival" in table:
+            numbers = table.groupby("regression").cumcount() + 1
+            rivals = table.groupby(numbers)["rival"].first()
+            caption += "".join(f" Rival {number} is {rival}." for number, rival in rivals.items())
+            table = table.assign(rival=numbers)
         section.table(table.filter(names).dropna(axis=1, how="all"), caption)
 
 
