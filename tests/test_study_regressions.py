@@ -1,15 +1,20 @@
 """[regressions] through the command line, against tables that the tests build for themselves."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy import stats
-from support import bidsrl_cli, read_tsv
+from support import bidsrl_cli, edit_text, edit_tsv, read_tsv
 
 import bidsrl
+from bidsrl.core.options import Options
+from bidsrl.outputs.names import Output
+from bidsrl.pipeline.plan import make_plan
+from bidsrl.pipeline.regressions import run_regressions
 
 ACTIVITY = "amygdala_main_prediction_error_loss"
 ENTRIES = f"""
@@ -143,6 +148,45 @@ def test_all_that_is_dropped_or_doubtful_is_recorded(analysed, trials):
     assert "Regression history: with no random slope" in report
     assert "Regression activity: with no random slope" not in report
     assert "imputed for sleep (1)" in report
+
+
+def test_analyses_of_signals_and_what_a_fit_by_group_withholds(study, tmp_path):
+    edit_text(study / "code/bidsrl.toml", 'name = "rw"', 'name = "associability"\ngroups = "group"')
+    edit_text(study / "code/bidsrl.toml", "symptoms =", "#")
+    add_entries(
+        study,
+        """
+        times = { analysis = "response_time", subset = "condition == 'loss'" }
+        signals = { analysis = "switching_associability", random_slope = false }
+        between = { formula = "associability ~ caps + (1 | participant_id)", table = "trials", without = "caps" }
+        """,
+    )
+    file = study / "sub-01/func/sub-01_task-learning_run-1_events.tsv"
+    edit_tsv(file, lambda table: table.assign(response_time=np.resize([0.332, 0.333, 5, 5.001], len(table))))
+    plan = make_plan(Options(study, tmp_path / "out"))
+    parameters = {"learning_rate": 0.5, "decay": 0.8, "associability_weight": 0.4, "inverse_temperature": 3}
+    signals = bidsrl.evaluate(plan.behaviour.trials, "associability", parameters)
+    fit = SimpleNamespace(signals=signals, parameters=pd.DataFrame({"parameter": list(parameters)}))
+    measures = read_tsv(study / "phenotype/symptoms.tsv").set_index("participant_id")
+    found = {one.name: one.tables for one in run_regressions(plan, fit, measures, pd.DataFrame())[0]}
+
+    trials = signals.assign(trial=signals.groupby("participant_id").cumcount() + 1).dropna(subset="choice")
+    timed = trials[trials["response_time"].between(0.333, 5) & (trials["condition"] == "loss")]
+    models = [f"response_time ~ {x} value + trial + (associability | participant_id)" for x in ("associability +", "")]
+    expected = bidsrl.compare_regressions(*models, timed).tests[["chi2", "p", "n"]]
+    np.testing.assert_allclose(found["times"][Output.REGRESSION_COMPARISONS][expected.columns], expected, atol=1e-6)
+    assert found["times.per_participant"][Output.REGRESSIONS]["df"].tolist() == [7] * 4
+
+    last = trials.groupby(["participant_id", "block"]).shift().dropna(subset="choice")
+    last["switch"], last["participant_id"] = (trials["choice"][last.index] != last["choice"]), trials["participant_id"]
+    last["better"] = (last["outcome"] > 50) | last["outcome"].between(-50, 0)
+    terms = "better * prediction_error * associability", "better * prediction_error", "better"
+    aic = [bidsrl.regress(f"switch ~ {one} + (1 | participant_id)", last, "binomial").aic for one in terms]
+    tests = found["signals"][Output.REGRESSION_COMPARISONS]
+    np.testing.assert_allclose([tests["aic"][0], *tests["rival_aic"]], aic, atol=1e-6)
+
+    for output in (Output.REGRESSIONS, Output.ANOVA, Output.REGRESSION_COMPARISONS):
+        assert found["between"][output].filter(["p", "p_family", "low", "high"]).isna().all(axis=None)
 
 
 MISTAKES = {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from bidsrl.core.algebra import HIGH_VIF
 from bidsrl.core.fit import Fit
@@ -19,6 +20,7 @@ from bidsrl.pipeline.regression_runs import Results, run_member
 from bidsrl.pipeline.regression_tables import SUMMARIES, Tables
 from bidsrl.pipeline.trial_history import LAG
 from bidsrl.regression.correction import correct
+from bidsrl.regression.specification import Specification
 from bidsrl.report.page import Page
 from bidsrl.report.regressions import TESTED, Finding, add_regressions
 
@@ -49,29 +51,33 @@ def run_regressions(
     """`region_columns` gives the `region`, `glm`, `contrast`, `signal` and `condition` of each region's `measure`."""
     tables = Tables(plan, measures, fit.signals, region_columns)
     problems, findings, notes = Problems(), [], list[Note]()
-    for entry in plan_regressions(plan.study.regressions):
-        parts = []
-        for member in entry.members:
-            with problems.collect(plan.study_file, f"Regression {member.name}: "):
-                table = tables.get(member.settings.table, member.columns)
-                rows = in_subset(member, table)
-                models = checked_models(member, rows)
-                results, own_notes = run_member(member, rows, models, plan.options.random_seed)
-                results[Output.REGRESSION_FITS]["outside_subset"] = len(table) - len(rows)
-                results[Output.REGRESSION_FITS]["incomplete"] = len(rows) - len(models[0].outcome)
-                notes += dropped_rows(entry.name, member, table, rows, measures.index) + own_notes
-                if _rests_on_groups(plan, fit, member, measures):
-                    results = {output: _without_evidence(table) for output, table in results.items()}
-                    notes.append(
-                        Note(f"Regression {entry.name} has no p-values: its parameters were fitted group by group.")
-                    )
-                parts.append(results)
-        if not problems:
-            columns = [column for member in entry.members for column in member.columns]
-            findings.append(Finding(entry.name, entry.settings, _as_family(entry, parts), models[0], columns))
-            notes += _cautions(findings[-1])
+    with threadpool_limits(1):  # so that no sum's order depends on the machine's cores
+        for entry in plan_regressions(plan.study.regressions):
+            parts = []
+            for member in entry.members:
+                with problems.collect(plan.study_file, f"Regression {member.name}: "):
+                    results, model = _run(entry.name, member, tables, fit, notes)
+                    parts.append(results)
+            if not problems:
+                columns = [column for member in entry.members for column in member.columns]
+                findings.append(Finding(entry.name, entry.settings, _as_family(entry, parts), model, columns))
+                notes += _cautions(findings[-1])
     problems.raise_any()
     return findings, list(dict.fromkeys([*tables.notes, *notes]))
+
+
+def _run(name: str, member: Member, tables: Tables, fit: Fit, notes: list[Note]) -> tuple[Results, Specification]:
+    table = tables.get(member.settings.table, member.columns)
+    rows = in_subset(member, table)
+    models = checked_models(member, rows)
+    results, own_notes = run_member(member, rows, models, tables.plan.options.random_seed)
+    results[Output.REGRESSION_FITS]["outside_subset"] = len(table) - len(rows)
+    results[Output.REGRESSION_FITS]["incomplete"] = len(rows) - len(models[0].outcome)
+    notes += dropped_rows(name, member, table, rows, tables.measures.index) + own_notes
+    if _rests_on_groups(tables.plan, fit, member, tables.measures):
+        results = {output: _without_evidence(table) for output, table in results.items()}
+        notes.append(Note(f"Regression {name} has no p-values: its parameters were fitted group by group."))
+    return results, models[0]
 
 
 def _unlagged(column: str) -> str:

@@ -1,4 +1,5 @@
 # Writes data.tsv and expected.json, the answers of lme4 and lmerTest on synthetic data. Run it in this folder.
+# They were made by R 4.2.2, lme4 1.1-31 and lmerTest 3.1-3, and have the tolerances of ../mixed.
 suppressMessages({library(lmerTest); library(jsonlite)})
 set.seed(1)
 n <- 24
