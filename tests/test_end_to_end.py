@@ -23,14 +23,14 @@ def analysed(request, tmp_path_factory):
 def test_planted_clusters_are_found_at_their_places(analysed):
     truth, group = read_json(analysed[0] / "truth.json"), analysed[1]
     clusters, signs = read_tsv(group / "clusters.tsv"), list(truth["caps_signs"].values())
-    assert len(truth["planted"]) == 4
+    assert len(truth["planted"]) >= 5
     for planted in truth["planted"]:
         for effect, sign in [("mean", 1), ("caps", signs[1])][: 2 if planted["slope"] else 1]:
             own = clusters[(clusters["contrast"] == planted["contrast"]) & (clusters["effect"] == effect)]
+            own = own[np.linalg.norm(own[["x", "y", "z"]] - planted["peak"], axis=1) < truth["fwhm"]]
             best = own.loc[own["size"].idxmax()]
             assert np.sign(best["peak_t"]) == sign
             assert best[["q_fdr", "p_fwe", "p_permutation", "p_family"]].max() < 0.05
-            assert np.linalg.norm(best[["x", "y", "z"]] - planted["peak"]) < truth["fwhm"]
             for stat in ("tFdr", "tPermutation"):
                 image = nibabel.load(only(group, f"*-{planted['contrast']}_effect-{effect}_stat-{stat}_*.nii.gz"))
                 voxel = nibabel.affines.apply_affine(np.linalg.inv(image.affine), planted["peak"]).round().astype(int)
@@ -39,7 +39,8 @@ def test_planted_clusters_are_found_at_their_places(analysed):
 
 def test_nothing_is_found_where_nothing_was_planted(analysed):
     truth, clusters = read_json(analysed[0] / "truth.json"), read_tsv(analysed[1] / "clusters.tsv")
-    unplanted = [planted["contrast"] for planted in truth["planted"] if not planted["slope"]]
+    sloped = {planted["contrast"] for planted in truth["planted"] if planted["slope"]}
+    unplanted = {planted["contrast"] for planted in truth["planted"]} - sloped
     null = clusters["contrast"].isin(truth["null_contrasts"])
     null |= clusters["contrast"].isin(unplanted) & (clusters["effect"] == "caps")
     assert null.sum() > 20

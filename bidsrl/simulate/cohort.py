@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+CLUSTERS = ("reexperiencing", "avoidance", "hyperarousal")
 PATIENT_SHARE = 39 / 68
 # CAPS points per SD.
 FROM_VOLUME, FROM_ACTIVITY, UNEXPLAINED = -9.0, 14.0, 5.0
@@ -26,6 +27,24 @@ def draw_cohort(participants: list[str], activity_sign: int, random: np.random.G
         "activity": activity,
     }
     return pd.DataFrame(columns, pd.Index(participants, name="participant_id"))
+
+
+def with_details(cohort: pd.DataFrame, random: np.random.Generator) -> pd.DataFrame:
+    """The symptom clusters, which sum to CAPS, and combat exposure."""
+    shares = random.dirichlet([20] * len(CLUSTERS), len(cohort))
+    clusters = np.array(
+        [random.multinomial(total, own) for total, own in zip(cohort["caps"].astype(int), shares, strict=True)]
+    )
+    combat = (12 + 0.1 * cohort["caps"] + random.normal(0, 7, len(cohort))).clip(0, 41).round()
+    return cohort.assign(**dict(zip(CLUSTERS, clusters.T, strict=True)), combat=combat)
+
+
+def draw_further(participants: list[str], name: str, random: np.random.Generator) -> pd.DataFrame:
+    """Civilians, who have no CAPS. The comparison cohort's depression goes with nothing that was planted."""
+    people = draw_cohort(participants, 0, random).drop(columns="caps")
+    depressed = name == "comparison"
+    bdi = random.normal(28 if depressed else 3, 8 if depressed else 2, len(people)).clip(0, 63).round()
+    return people.assign(cohort=name, group="depressed" if depressed else "healthy", bdi=bdi)
 
 
 def aseg_stats(person: pd.Series) -> str:

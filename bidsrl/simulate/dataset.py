@@ -1,6 +1,8 @@
 """Write a synthetic BIDS study: events, derivatives, symptom scores, a study file and the planted truth."""
 
+import math
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import tomli_w
 
 from bidsrl import __version__
 from bidsrl.core.machine import Progress, silent
+from bidsrl.core.names import camel_case
 from bidsrl.core.problems import Exit, blaming, refusal
 from bidsrl.design.defaults import default_modulators
 from bidsrl.fitting.fit import fit
@@ -21,8 +24,8 @@ from bidsrl.models.registry import find_model
 from bidsrl.outputs.dataset import BIDS_VERSION
 from bidsrl.outputs.writing import write_bytes, write_image, write_json, write_table
 from bidsrl.simulate.brain import Brain
-from bidsrl.simulate.cohort import FROM_VOLUME, draw_cohort
-from bidsrl.simulate.derivatives import AMYGDALA, FWHM, SPACE, STRIATUM, Coding, Scanner
+from bidsrl.simulate.cohort import CLUSTERS, FROM_VOLUME, draw_cohort, draw_further, with_details
+from bidsrl.simulate.derivatives import AMYGDALA, FWHM, SPACE, STRIATUM, Coding, Planted, Scanner
 from bidsrl.simulate.tasks import TASKS
 from bidsrl.study import Study
 
@@ -41,13 +44,17 @@ class Simulation:
     permutations: int = 10_000
     seed: int = 0
 
-    def of_task(self, name: str, progress: Progress = silent) -> None:
-        """Behaviour and images for one of the papers' tasks."""
+    def of_task(self, name: str, progress: Progress = silent, cohorts: bool = False) -> None:
+        """Behaviour and images for one of the papers' tasks, and on request for that paper's further `cohorts`."""
         self._check_empty()
         task, random = TASKS[name], np.random.default_rng(self.seed)
         count = self.participants or task.participants
-        ids = [f"sub-{number:0{max(2, len(str(count)))}d}" for number in range(1, count + 1)]
-        cohort = draw_cohort(ids, task.coding.sign, random)
+        further = {name: math.ceil(n * count / task.participants) for name, n in task.cohorts.items() if cohorts}
+        total = count + sum(further.values())
+        ids = (f"sub-{number:0{max(2, len(str(total)))}d}" for number in range(1, total + 1))
+        veterans = draw_cohort(list(islice(ids, count)), task.coding.sign, random).assign(cohort="veteran")
+        others = [draw_further(list(islice(ids, n)), name, random) for name, n in further.items()]
+        cohort = pd.concat([with_details(veterans, random.spawn(1)[0]), *others])
         parameters = task.draw_parameters(cohort["group"] == "ptsd", random)
         for (participant, run), rows in task.play(parameters, random).groupby(["participant_id", "run"]):
             events = rows.drop(columns=["participant_id", "run"]).round(4)
@@ -84,7 +91,8 @@ class Simulation:
         kept = study.model_dump(by_alias=True, exclude_unset=True, include={"columns", "trials", "events"})
         kept["model"] = settings.model_dump(exclude_unset=True, exclude={"frozen", "groups"})
         study, random = Study.model_validate(kept | {"task": task}), np.random.default_rng(self.seed)
-        coding = Coding(behaviour.conditions[0], striatum="prediction_error", amygdala="prediction_error", sign=1)
+        error = camel_case("prediction_error", behaviour.conditions[0])
+        coding = Coding([Planted(error, AMYGDALA, 2.0, 2.0), Planted(error, STRIATUM, 2.5)], sign=1)
         cohort = draw_cohort(behaviour.participants, coding.sign, random)
         self._plant(study, behaviour, fitted.signals, fitted.parameters, cohort, coding, random, progress)
 
@@ -111,7 +119,8 @@ class Simulation:
         regions = {"amygdala_right": AMYGDALA, "striatum_left": STRIATUM}
         for name, centre in regions.items():
             write_image(root / f"code/{name}.nii.gz", brain.image(brain.distance(centre) <= REGION_RADIUS))
-        activity = f"amygdala_right_main_{scanner.contrast_of(coding.amygdala).measure}"
+        measures = {contrast.label: contrast.measure for contrast in scanner.contrasts}
+        activity = f"amygdala_right_main_{measures[coding.effects[0].contrast]}"
         formula = f"caps ~ volume_amygdala_right + {activity} + age + gender + head_motion + icv"
         analysis: dict[str, Any] = study.model_dump(by_alias=True, exclude_unset=True) | {
             "group": {"effects": ["caps"], "covariates": ["age", "gender"], "permutations": self.permutations},
@@ -140,10 +149,13 @@ class Simulation:
         write_bytes(self.root / "derivatives/fmriprep/.bidsignore", b"*_timeseries.tsv\n")
         write_bytes(self.root / "README", README.encode())
         tables = {
-            "participants": {"group": "Diagnosis", "age": "Age in years", "gender": "Gender"},
-            "phenotype/symptoms": {"caps": "PTSD severity, 0 to 136", "bdi": "Depression, 0 to 63"},
+            "participants": {"cohort": "Cohort", "group": "Diagnosis", "age": "Age in years", "gender": "Gender"},
+            "phenotype/symptoms": {"caps": "PTSD severity, 0 to 136", "bdi": "Depression, 0 to 63"}
+            | dict.fromkeys(CLUSTERS, "A symptom cluster's part of caps")
+            | {"combat": "Combat exposure, 0 to 41"},
         }
-        for name, columns in tables.items():
+        for name, described in tables.items():
+            columns = {key: text for key, text in described.items() if key in cohort}
             write_table(self.root / f"{name}.tsv", cohort[list(columns)].reset_index())
             write_json(
                 self.root / f"{name}.json",

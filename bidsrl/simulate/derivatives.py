@@ -25,21 +25,12 @@ from bidsrl.simulate.cohort import aseg_stats
 
 SPACE = "MNI152NLin2009cAsym"
 REPETITION_TIME, START_TIME = 2.0, 0.98
-HIPPOCAMPUS = 27.0, -26.0, -11.0
-STRIATUM, AMYGDALA, VISUAL_CORTEX = (-15.0, 9.0, -2.0), (25.0, -6.0, -17.0), (0.0, -81.0, 3.0)
+AMYGDALA, STRIATUM, HIPPOCAMPUS = (25.0, -6.0, -17.0), (-15.0, 9.0, -2.0), (27.0, -26.0, -11.0)
+INSULA, CINGULATE, VISUAL_CORTEX = (-40.0, 20.0, 3.0), (0.0, 24.0, 33.0), (0.0, -81.0, 3.0)
 # FreeSurfer's label, centre and radius, on the left and then on the right.
 STRUCTURES = [((18, 54), AMYGDALA, 8), ((11, 50), STRIATUM, 10), ((17, 53), HIPPOCAMPUS, 9)]
 FWHM = 16  # mm
 SCATTER = 0.35  # the SD of everyone's own smooth pattern in every contrast
-
-
-class Coding(NamedTuple):
-    """The signals that two regions follow, in one condition. The amygdala's strength goes with symptoms."""
-
-    condition: str | None
-    striatum: str
-    amygdala: str
-    sign: int
 
 
 class Planted(NamedTuple):
@@ -48,7 +39,14 @@ class Planted(NamedTuple):
     contrast: str
     peak: tuple[float, float, float]
     mean: float
-    slope: float
+    slope: float = 0.0
+
+
+class Coding(NamedTuple):
+    """What the brain follows, besides the events themselves. The first effect is the right amygdala's."""
+
+    effects: list[Planted]
+    sign: int  # of the effect of `activity` on symptoms
 
 
 @dataclass(frozen=True)
@@ -68,18 +66,10 @@ class Scanner:
     def contrasts(self) -> list[Contrast]:
         return list_contrasts(self.task, self.behaviour.trials, {})
 
-    def contrast_of(self, signal: str) -> Contrast:
-        return next(
-            found for found in self.contrasts if (found.cell.condition, found.signal) == (self.coding.condition, signal)
-        )
-
     @property
     def planted(self) -> list[Planted]:
-        return [
-            Planted(self.contrast_of(self.coding.amygdala).label, AMYGDALA, 2.0, 2.0),
-            Planted(self.contrast_of(self.coding.striatum).label, STRIATUM, 2.5, 0.0),
-            *(Planted(event.label, VISUAL_CORTEX, 4.0, 0.0) for event in self.contrasts if not event.signal),
-        ]
+        events = (Planted(event.label, VISUAL_CORTEX, 4.0) for event in self.contrasts if not event.signal)
+        return [*self.coding.effects, *events]
 
     @property
     def null_contrasts(self) -> list[str]:

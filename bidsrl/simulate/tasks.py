@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bidsrl.models.evaluate import evaluate
 from bidsrl.models.sample import sample_choices, sample_responses
-from bidsrl.simulate.derivatives import Coding
+from bidsrl.simulate.derivatives import AMYGDALA, CINGULATE, INSULA, STRIATUM, Coding, Planted
 
 Random = np.random.Generator
 
@@ -18,6 +19,7 @@ Random = np.random.Generator
 class Task:
     name: str
     participants: int
+    cohorts: dict[str, int]  # the further ones, and their sizes
     # (whether each participant has PTSD, by ID) -> their true parameters
     draw_parameters: Callable[[pd.Series, Random], pd.DataFrame]
     # (parameters) -> the rows of the events files, with participant_id and run
@@ -43,6 +45,7 @@ BROWN_MEANS = {
     ("loss", True): [0.672, 0.540, 0.883, 1.06, 5.05],
 }
 BLOCKS, LONGEST_BLOCK, MOST_TRIALS = 14, 25, 70
+SLOWING = 0.2  # seconds of response time per unit of associability
 
 
 def _brown_parameters(patients: pd.Series, random: Random) -> pd.DataFrame:
@@ -68,9 +71,10 @@ def _play_brown(parameters: pd.DataFrame, random: Random) -> pd.DataFrame:
     wins = np.column_stack([left_wins, ~left_wins])
     payoffs = np.where(gain[:, None], small + 50 * wins, -small - 50 * ~wins)
     trials = sample_choices(trials, payoffs, "associability", parameters, random, outcome_scale=100)
+    trials["associability"] = evaluate(trials, "associability", parameters, 100)["associability"]
     trials["correct"] = trials["choice"] == better
     sessions = [_time_brown(_stop_brown(own), random) for _, own in trials.groupby("participant_id")]
-    return pd.concat(sessions, ignore_index=True).drop(columns=["trial", "correct"])
+    return pd.concat(sessions, ignore_index=True).drop(columns=["trial", "correct", "associability"])
 
 
 def _stop_brown(trials: pd.DataFrame) -> pd.DataFrame:
@@ -92,7 +96,7 @@ def _time_brown(trials: pd.DataFrame, random: Random) -> pd.DataFrame:
     missed = trials.index.duplicated(keep="last")
     trials = trials.reset_index(drop=True)
     n = len(trials)
-    response_time = np.where(missed, 2.5, random.lognormal(-0.1, 0.25, n))
+    response_time = np.where(missed, 2.5, random.lognormal(-0.3, 0.25, n) + SLOWING * trials["associability"])
     to_outcome = response_time + random.uniform(2, 4, n)
     length = pd.Series(to_outcome + 2 + random.uniform(1, 3, n))
     run = 1 + (trials["block"] > trials["block"].iloc[n // 2])
@@ -106,7 +110,7 @@ def _time_brown(trials: pd.DataFrame, random: Random) -> pd.DataFrame:
 
 HOMAN_MEANS = {
     "learning_rate": 0.35,
-    "associability_weight": 0.25,
+    "associability_weight": 0.2,
     "initial_associability": 0.7,
     "value_slope": 0.9,
     "associability_slope": 0.8,
@@ -116,7 +120,9 @@ HOMAN_MEANS = {
 
 
 def _homan_parameters(patients: pd.Series, random: Random) -> pd.DataFrame:
-    return _scatter(pd.DataFrame(HOMAN_MEANS, patients.index), list(HOMAN_MEANS)[:3], random)
+    centres = pd.DataFrame(HOMAN_MEANS, patients.index)
+    centres.loc[patients, "associability_weight"] = 0.55
+    return _scatter(centres, list(HOMAN_MEANS)[:3], random)
 
 
 def _play_homan(parameters: pd.DataFrame, random: Random) -> pd.DataFrame:
@@ -146,17 +152,35 @@ TASKS = {
     "brown": Task(
         name="learning",
         participants=68,
+        cohorts={"comparison": 20, "reference": 23},
         draw_parameters=_brown_parameters,
         play=_play_brown,
         study={"model": {"name": "associability", "outcome_scale": 100}},
-        coding=Coding("loss", striatum="prediction_error", amygdala="associability", sign=1),
+        coding=Coding(
+            [
+                Planted("associabilityLoss", AMYGDALA, 2.0, 2.0),
+                Planted("associabilityLoss", INSULA, 2.0, 2.0),
+                Planted("predictionErrorLoss", STRIATUM, 2.5),
+            ],
+            sign=1,
+        ),
     ),
     "homan": Task(
         name="reversal",
         participants=54,
+        cohorts={"reference": 23},
         draw_parameters=_homan_parameters,
         play=_play_homan,
         study={"model": {"name": "hybrid"}},
-        coding=Coding(None, striatum="associability", amygdala="value", sign=-1),
+        coding=Coding(
+            [
+                Planted("value", AMYGDALA, 2.0, 2.0),
+                Planted("value", CINGULATE, 2.5),
+                Planted("associability", STRIATUM, 2.5, 2.0),
+                Planted("outcome", STRIATUM, 3.0),
+                Planted("cueOnset", AMYGDALA, 3.0),
+            ],
+            sign=-1,
+        ),
     ),
 }
