@@ -13,10 +13,11 @@ from bidsrl.models.lanes import Steps
 from bidsrl.models.model import Array, Model, Trial, Values
 
 # Compile loops over trials whole instead of dispatching each operation: up to seven times faster. XLA reads
-# these when it first computes, and the user's own flags come last, so they win.
+# these when it first computes, and the user's own flags come last, so they win. YNNPACK is turned off because
+# it splits large sums by the number of threads, which would make a large study's draws depend on the cores.
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=2000000000 "
-    f"--xla_cpu_prefer_vector_width=512 {os.environ.get('XLA_FLAGS', '')}"
+    f"--xla_cpu_prefer_vector_width=512 --xla_cpu_experimental_ynn_fusion_type= {os.environ.get('XLA_FLAGS', '')}"
 )
 if jax.config.values["jax_compilation_cache_dir"] is None and (folder := cache_folder("jax")):
     jax.config.update("jax_compilation_cache_dir", str(folder))
