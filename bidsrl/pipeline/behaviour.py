@@ -1,12 +1,10 @@
 """Step: fit a model to everyone's behaviour, once."""
 
-import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock, Timeout
 
 from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress
@@ -18,9 +16,8 @@ from bidsrl.models.model import Model
 from bidsrl.outputs import saved_fit
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
+from bidsrl.pipeline.fit_lock import turn_to_fit
 from bidsrl.pipeline.plan import Plan
-
-log = logging.getLogger(__name__)
 
 RERUN = "Run the participant level first, with the same study file and options."
 
@@ -55,18 +52,9 @@ class Request:
     def fit_once(self, progress: Progress) -> Fit:
         if not (folder := self.folder).is_dir():
             folder.parent.mkdir(exist_ok=True)
-            # The lock only saves work: publishing is safe without it.
-            lock = FileLock(Output.FIT_LOCK.path(self.plan.options.output_dir, key=folder.name))
-            try:
-                lock.acquire(blocking=False)
-            except Timeout:
-                log.info("Waiting for another job, which is fitting the model.")
-                lock.acquire()
-            try:
+            with turn_to_fit(Output.FIT_LOCK.path(self.plan.options.output_dir, key=folder.name), folder):
                 if not folder.is_dir():
                     saved_fit.publish(folder, self._fit(progress), self.trials)
-            finally:
-                lock.release()
         return saved_fit.load(folder, self.trials)
 
     def _fit(self, progress: Progress) -> Fit:
