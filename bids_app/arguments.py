@@ -1,10 +1,11 @@
 """The command line's arguments."""
 
 import argparse
-from collections.abc import Callable
+import json
 from pathlib import Path
 from typing import Any, NoReturn
 
+from bids_app.descriptor import Number, describe
 from bidsrl import __version__
 from bidsrl.core.problems import Exit, refusal, suggest
 
@@ -30,13 +31,10 @@ class Parser(argparse.ArgumentParser):
             self.add_argument(f"--{name.replace('-', '_')}", **settings)
 
 
-def within(kind: type, low: float, high: float) -> Callable[[str], Any]:
-    def number(text: str) -> Any:
-        if not low <= (value := kind(text)) <= high:
-            raise argparse.ArgumentTypeError(f"must be from {low} to {high}")
-        return value
-
-    return number
+class PrintDescriptor(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(json.dumps(describe(parser, LEVELS), indent=2))
+        parser.exit()
 
 
 def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
@@ -44,13 +42,18 @@ def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     # A dataset's folder may itself be called `demo`.
     if arguments and arguments[0] in COMMANDS and not set(arguments[2:]) & set(LEVELS):
         return arguments[0], vars(_command_parser(arguments[0]).parse_args(arguments[1:]))
-    settings = vars(_app_parser().parse_args(arguments))
+    parser = app_parser()
+    settings = vars(parser.parse_args(arguments))
+    if settings["scheduler"] is not None and settings["cluster"]:
+        parser.error("give --scheduler or --cluster, not both")
+    if settings["scheduler"] == "":
+        parser.error("the address after --scheduler is empty")
     if (level := settings.pop("level")) not in LEVELS:
         raise refusal(f"Unknown analysis level {level!r}.", suggest(level, LEVELS), code=Exit.UNKNOWN_LEVEL)
     return level, settings
 
 
-def _app_parser() -> Parser:
+def app_parser() -> Parser:
     commands = "\n".join(f"  bidsrl {name:<9} {summary}" for name, summary in COMMANDS.items())
     parser = Parser(
         "bidsrl",
@@ -72,11 +75,23 @@ def _app_parser() -> Parser:
     parser.option("task", help="the task, if the dataset has several")
     parser.option("space", help="the images' space, if there are several: MNI152NLin2009cAsym:res-2")
     parser.option("bids-filter-file", type=Path, metavar="FILE", help="a JSON file of the entities to keep")
-    parser.option("nprocs", type=within(int, 1, 4096), metavar="N", help="cores to use (default: all)")
+    parser.option(
+        "nprocs", type=Number(int, 1, 4096), metavar="N", help="cores to use (default: all; 16 with --cluster)"
+    )
+    parser.option("mem-mb", type=Number(int, 1, 2**30), metavar="MB", help="memory to use (default: all)")
+    parser.option("scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers: tcp://host:8786")
+    parser.option("cluster", choices=["slurm"], help="run on workers that are submitted to this queue")
     parser.option("work-dir", **folder, help="where scratch files go (default: OUTPUT_DIR)")
     _add_seed(parser)
     parser.option("dry-run", action="store_true", help="check the input, say how it was understood, and stop")
     parser.add_argument("--version", action="version", version=f"bidsrl {__version__}")
+    parser.option(
+        "bids-exec-spec",
+        action=PrintDescriptor,
+        nargs=0,
+        default=argparse.SUPPRESS,
+        help="print the Boutiques descriptor",
+    )
     return parser
 
 
@@ -92,11 +107,11 @@ def _command_parser(command: str) -> Parser:
         source.add_argument("--task", choices=["brown", "homan"], default="brown", help="whose task (default: brown)")
         source.add_argument("--events-from", type=Path, metavar="BIDS_DIR", help="use this dataset's real events")
         parser.option("study", type=Path, metavar="FILE", help="the study file that describes those events")
-        parser.option("participants", type=within(int, 2, 10_000), metavar="N", help="(default: as in the source)")
-        parser.option("voxel-size", type=within(float, 2, 10), default=4.0, metavar="MM", help="(default: 4)")
+        parser.option("participants", type=Number(int, 2, 10_000), metavar="N", help="(default: as in the source)")
+        parser.option("voxel-size", type=Number(float, 2, 10), default=4.0, metavar="MM", help="(default: 4)")
         _add_seed(parser)
     return parser
 
 
 def _add_seed(parser: Parser) -> None:
-    parser.option("random-seed", type=within(int, 0, 2**32 - 1), default=0, metavar="N", help="(default: 0)")
+    parser.option("random-seed", type=Number(int, 0, 2**32 - 1), default=0, metavar="N", help="(default: 0)")

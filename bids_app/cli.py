@@ -1,14 +1,18 @@
 """The `bidsrl` command. Each branch imports what it needs, so that --help answers at once."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Any
 
 from bids_app.arguments import parse
+from bids_app.environment import prepared
 from bids_app.terminal import reporting, show_problems
-from bidsrl.core.machine import Progress
+from bidsrl.core.machine import Progress, memory_in_use
 from bidsrl.core.options import Options
 from bidsrl.core.problems import Exit, InputError, Problem, listing, refusal
+
+log = logging.getLogger("bidsrl")
 
 INTERRUPTED = 130
 
@@ -16,7 +20,7 @@ INTERRUPTED = 130
 def main(arguments: list[str] | None = None) -> int:
     try:
         command, settings = parse(sys.argv[1:] if arguments is None else arguments)
-        with reporting() as progress:
+        with prepared(*map(settings.get, ["nprocs", "work_dir", "output_dir"])), reporting() as progress:
             result = _run(command, settings, progress)
     except InputError as error:
         show_problems(error.problems)
@@ -46,12 +50,19 @@ def _run(command: str, settings: dict[str, Any], progress: Progress) -> str:
 
 
 def _analyse(level: str, options: Options, progress: Progress) -> str:
+    from bidsrl.pipeline.execution import check_workers
+
+    if options.remote:
+        options = options.absolute()
+        check_workers(options)
     if level == "participant":
         from bidsrl.pipeline.participant import run_participants as run
     else:
         from bidsrl.pipeline.group import run_group as run
 
     reports = run(options, progress)
+    if options.mem_mb and (peak := memory_in_use(peak=True)) > options.mem_mb:
+        log.warning(f"Work that cannot be divided took {peak} MB, which is over --mem-mb. Allow that much next time.")
     if options.dry_run:
         return "No problem was found in the input."
     return f"Report: {listing(reports, 1)}" if reports else "Those asked for are left out of the study."
