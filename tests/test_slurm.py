@@ -42,6 +42,7 @@ def queue(tmp_path, monkeypatch):
 
 
 def run(out, jobs):
+    out.mkdir()
     options = Options(out.parent, out, cluster="slurm", nprocs=1)
     return [result() for result in run_jobs(perform, jobs, options, megabytes=400)]
 
