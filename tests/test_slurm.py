@@ -1,6 +1,8 @@
 """Against stand-ins for Slurm's commands. `.ci/check-slurm` uses the real ones."""
 
+import json
 import os
+import subprocess
 from pathlib import Path
 
 import dask
@@ -95,6 +97,28 @@ def test_jobs_are_not_replaced_for_ever(queue, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="end without finishing any work"):
         run(tmp_path / "out", make(tmp_path, "dies"))
     assert len((queue / "ids").read_text().split()) == 2
+
+
+def test_required_encryption_is_used(queue, tmp_path, monkeypatch):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test"]
+    subprocess.run([*command, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    roles = {role: {"key": str(key), "cert": str(certificate)} for role in ("scheduler", "worker", "client")}
+    comm = {"require-encryption": True, "tls": roles | {"ca-file": str(certificate)}}
+    (file := tmp_path / "dask.json").write_text(json.dumps({"distributed": {"comm": comm}}))
+    monkeypatch.setenv("DASK_CONFIG", str(file))
+    merged = dask.config.merge(dask.config.get("distributed.comm"), comm)
+    with dask.config.set({"distributed.comm": merged}):
+        assert len(run(tmp_path / "out", make(tmp_path, "quick"))) == 1
+    assert " tls://127.0.0.1:" in next(queue.glob("*.sh")).read_text()
+
+
+def test_a_wrong_interface_is_named(queue, tmp_path):
+    with (
+        configured(**{"interface": "ib99", "scheduler-options": {}}),
+        pytest.raises(InputError, match=r"cannot start its scheduler: .*ib99"),
+    ):
+        run(tmp_path / "out", make(tmp_path, "quick"))
 
 
 def test_slurms_refusal_is_passed_on(queue, tmp_path):

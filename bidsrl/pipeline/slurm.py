@@ -78,6 +78,7 @@ def slurm_cluster(
             cores=request.cores,
             processes=request.processes,
             memory=f"{request.megabytes}MiB",
+            protocol="tls://" if dask.config.get("distributed.comm.require-encryption") else None,
             python=_configured("python") or shlex.quote(sys.executable),
             # Slurm enforces the limit. Dask would pause a worker near it, and wait for memory that is never freed.
             worker_extra_args=["--memory-limit", "0", "--no-dashboard", *_configured("worker-extra-args")],
@@ -85,10 +86,16 @@ def slurm_cluster(
             | _configured("scheduler-options"),
         )
     except (ValueError, RuntimeError) as error:
-        raise refusal(f"Dask cannot start its scheduler: {error}", CONFIGURE, code=Exit.USAGE) from None
+        raise refusal(f"Dask cannot start its scheduler: {_origin(error)}.", CONFIGURE, code=Exit.USAGE) from None
     log.info(f"Asking Slurm for {request.jobs} job(s), each with {request.cores} core(s) and {request.megabytes} MB.")
     with cluster, closing(Allocation(cluster, request, logs)) as allocation:
         yield cluster, allocation
+
+
+def _origin(error: BaseException) -> str:
+    """Dask's own clean-up fails in turn, and hides what went wrong first."""
+    earlier = error.__cause__ or error.__context__
+    return _origin(earlier) if earlier else str(error).rstrip(".")
 
 
 class Allocation:
