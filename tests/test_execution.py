@@ -79,7 +79,10 @@ def test_the_memory_limit_of_a_container_or_cluster_job_is_found(tmp_path, group
 
 @pytest.mark.usefixtures("eight_cores")
 def test_threaded_jobs_stay_in_this_process(tmp_path):
-    results = [result() for result in run_jobs(perform, make(tmp_path, *"abcdef"), options(nprocs=4), threaded=True)]
+    results = [
+        result()
+        for result in run_jobs(perform, make(tmp_path, *"abcdef"), options(nprocs=4), megabytes=300, threaded=True)
+    ]
     assert [(result["pid"], result["threads"], result["blas"]) for result in results] == [(os.getpid(), 4, {1})] * 6
 
 
@@ -87,7 +90,7 @@ def test_threaded_jobs_stay_in_this_process(tmp_path):
 def test_deaths_and_refusals_cost_only_their_own_jobs(tmp_path):
     jobs = make(tmp_path, "dies_once", "slow", "refused", "dies", "slow", "slow")
     problems, results = Problems(), []
-    for result in run_jobs(perform, jobs, options(nprocs=2), name=lambda job: job.name):
+    for result in run_jobs(perform, jobs, options(nprocs=2), megabytes=300, name=lambda job: job.name):
         with problems.collect():
             results.append(result())
     assert sorted(result["job"] for result in results) == sorted(jobs[number] for number in (0, 1, 4, 5))

@@ -169,7 +169,7 @@ def test_streamed_volumes_equal_nibabel(tmp_path, name, dtype):
     header.set_data_dtype(dtype)
     data = np.random.default_rng(0).normal(500, 50, (50, 40, 30, 75))
     nibabel.Nifti1Image(data, np.eye(4), header).to_filename(tmp_path / name)
-    streamed = np.stack(list(volumes(tmp_path / name)), axis=-1)
+    streamed = np.stack(list(volumes(tmp_path / name, ahead=dtype == "<i2")), axis=-1)
     np.testing.assert_allclose(streamed, nibabel.load(tmp_path / name).get_fdata(), rtol=1e-6)
 
 

@@ -2,9 +2,10 @@
 
 import math
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +86,8 @@ def _check_size(shape: tuple[int, ...], file: Path) -> None:
         raise refusal(f"Its volumes are {shape}; the limit is 512³ voxels.", "Check its header.", file)
 
 
-def volumes(file: Path) -> Generator[np.ndarray]:
-    """Each volume in turn. A second thread inflates the next ones meanwhile."""
+def volumes(file: Path, ahead: bool = False) -> Generator[np.ndarray]:
+    """Each volume in turn. With `ahead`, a second thread inflates the next ones meanwhile."""
     stored: Any = open_image(file).dataobj
     shape, count = stored.shape[:3], (*stored.shape, 1)[3]
     per_read = max(1, VOXELS_PER_READ // np.prod(shape))
@@ -98,12 +99,15 @@ def volumes(file: Path) -> Generator[np.ndarray]:
                 raise EOFError("it ends before its last volume")
             return chunk
 
+        def order(first: int) -> Callable[[], np.ndarray]:
+            return reader.submit(read, first).result if ahead else partial(read, first)
+
         stream.seek(stored.offset)
-        coming = reader.submit(read, 0)
+        coming = order(0)
         for following in range(per_read, count + per_read, per_read):
-            chunk = coming.result()
+            chunk = coming()
             if following < count:
-                coming = reader.submit(read, following)
+                coming = order(following)
             for volume in chunk:
                 if (stored.slope, stored.inter) != (1, 0):
                     volume = volume.astype(np.float32) * np.float32(stored.slope) + np.float32(stored.inter)

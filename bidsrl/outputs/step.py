@@ -34,6 +34,8 @@ def digest(*parts: object) -> str:
             return part.to_csv(index=False, lineterminator="\n")
         if isinstance(part, np.ndarray):
             return part.shape, hashlib.sha256(part.tobytes()).hexdigest()
+        if isinstance(part, bytes):
+            return hashlib.sha256(part).hexdigest()
         if isinstance(part, Path):  # too big to read, and the same file wherever it is mounted
             return part.name, part.stat().st_size, int(part.stat().st_mtime)
         return part.model_dump() if hasattr(part, "model_dump") else [getattr(part, one.name) for one in fields(part)]
@@ -52,6 +54,10 @@ class Step:
         self.record = _read_record(self.file)
         self.provenance: dict[str, Any] = {}  # goes into every sidecar
         self.written: list[str] = []
+
+    def refresh(self) -> None:
+        """After another process has run it."""
+        self.record = _read_record(self.file)
 
     @property
     def intact(self) -> bool:
@@ -100,7 +106,7 @@ class Step:
         self._remove_stale()
         for file in (self.file, self.journal):
             file.unlink(missing_ok=True)
-        self.record = _read_record(self.file)
+        self.refresh()
 
     def _remove_stale(self) -> None:
         begun = []

@@ -18,7 +18,6 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 JOBS_PER_WORKER = 3  # with fewer, starting a process costs more than it saves
-TYPICAL_MEGABYTES = 600
 
 
 def run_jobs(
@@ -26,7 +25,7 @@ def run_jobs(
     jobs: Sequence[Job],
     options: Options,
     *,
-    megabytes: int = TYPICAL_MEGABYTES,
+    megabytes: int,
     threaded: bool = False,
     name: Callable[[Job], str] = lambda job: getattr(job, "participant", "a job"),
 ) -> Iterator[Callable[[], Result]]:

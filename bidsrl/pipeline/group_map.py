@@ -31,6 +31,11 @@ class MapJob:
     entities: dict[str, str]
     provenance: dict[str, Any]
 
+    @property
+    def megabytes(self) -> int:
+        """Libraries, and three copies of everyone's brain voxels, which are about a quarter of the grid's."""
+        return round(450 + 3e-6 * len(self.test.files) * np.prod(self.test.grid.shape))
+
     @cached_property
     def step(self) -> Step:
         test, design = self.test, self.test.design

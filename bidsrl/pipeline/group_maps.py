@@ -5,13 +5,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.machine import Progress, cores
+from bidsrl.core.machine import Progress
 from bidsrl.core.problems import Problems, listing
 from bidsrl.core.records import Note
 from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, discard_others
 from bidsrl.pipeline.analyses import is_primary
+from bidsrl.pipeline.execution import run_jobs
 from bidsrl.pipeline.group_map import STEP, MapJob, test_map
 from bidsrl.pipeline.group_regions import GroupRegions
 from bidsrl.pipeline.group_tests import plan_tests
@@ -39,10 +40,17 @@ def plan_maps(plan: Plan, regions: GroupRegions, measures: pd.DataFrame, step: S
 def run_tests(plan: Plan, jobs: list[MapJob], progress: Progress) -> None:
     discard_others(plan.options.output_dir, STEP, (job.step for job in jobs))
     pending = [job for job in jobs if not job.step.done]
-    for done, job in enumerate(pending):
+    if pending:
+        progress("Group maps", 0, len(pending))
+    megabytes = max((job.megabytes for job in pending), default=0)
+    results = run_jobs(
+        test_map, pending, plan.options, megabytes=megabytes, threaded=True, name=lambda job: job.test.name
+    )
+    for done, result in enumerate(results, 1):
+        result()
         progress("Group maps", done, len(pending))
-        test_map(job, plan.options.nprocs or cores())
-        progress("Group maps", done + 1, len(pending))
+    for job in pending:
+        job.step.refresh()
 
 
 def write_tables(plan: Plan, jobs: list[MapJob], step: Step, page: Page) -> list[Note]:

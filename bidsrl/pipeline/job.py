@@ -24,6 +24,8 @@ from bidsrl.pipeline.glm_plan import OF_GROUP, FirstLevel
 from bidsrl.pipeline.plan import Plan
 from bidsrl.regions.definitions import Region
 
+WARP_MEGABYTES = 1000
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -73,6 +75,13 @@ class Job:
     @property
     def grid(self) -> Grid:
         return self.scans[0].grid
+
+    @property
+    def megabytes(self) -> int:
+        """About the peak of a process that runs it: libraries, each run's estimates, and any warp."""
+        estimates = sum(len(glm.contrasts) + 4 for glm in self.glms) * (len(self.scans) + 4)
+        images = 1.5e-6 * estimates * np.prod(self.grid.shape) if self.scans else 0
+        return round(250 + images + (WARP_MEGABYTES if self.segmentation and self.segmentation.transforms else 0))
 
     @cached_property
     def steps(self) -> Steps:

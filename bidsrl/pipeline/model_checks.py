@@ -32,7 +32,7 @@ def check_models(
 ) -> tuple[dict[Output, pd.DataFrame], list[Note]]:
     """The tables are read back from the output folder, where they stay until the fit or the rivals change."""
     key = digest(about, [(model.name, model.source) for model in plan.rivals])
-    step = Step(plan.options.output_dir, "model_checks", key)
+    step = Step(plan.options.output_dir, "group_model_checks", key)
     if not step.done:
         step.begin(about)
         step.finish(_write_checks(plan, fit, step, progress))

@@ -8,7 +8,9 @@ from bidsrl.core.options import Options
 from bidsrl.core.problems import Problems
 from bidsrl.outputs.dataset import create_folder
 from bidsrl.outputs.names import Output
+from bidsrl.outputs.saved_fit import sweep_drafts
 from bidsrl.outputs.step import discard_others
+from bidsrl.outputs.writing import sweep
 from bidsrl.pipeline.behaviour import fit_notes, main_request, provenance, write_estimates
 from bidsrl.pipeline.execution import run_jobs
 from bidsrl.pipeline.job import make_jobs
@@ -29,6 +31,8 @@ def run_participants(options: Options, progress: Progress = silent) -> list[Path
     if options.work_dir:
         options.work_dir.mkdir(parents=True, exist_ok=True)
     fit = main_request(plan).fit_once(progress)
+    sweep(options.output_dir, ".", "group", "logs")
+    sweep_drafts(options.output_dir)
     about = provenance(plan, fit)
     write_estimates(plan, fit, about)
     log_notes(note for note in fit_notes(plan, fit) if note.participant in (None, *plan.participants))
@@ -42,7 +46,8 @@ def run_participants(options: Options, progress: Progress = silent) -> list[Path
     problems, notes = Problems(), []
     if jobs:
         progress("Participants", 0, len(jobs))
-    for done, result in enumerate(run_jobs(process, jobs, options), 1):
+    megabytes = max((job.megabytes for job in jobs), default=0)
+    for done, result in enumerate(run_jobs(process, jobs, options, megabytes=megabytes), 1):
         with problems.collect():
             notes += result()
         progress("Participants", done, len(jobs))

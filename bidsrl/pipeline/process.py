@@ -62,7 +62,7 @@ def _process(job: Job, threads: int) -> list[Note]:
             name: own for name, own in glms.items() if steps.maps[name] in pending or steps.series.get(name) in pending
         }
         if behind:
-            scanned = scan_runs(job, list(behind.values()), regions, pool)
+            scanned = scan_runs(job, list(behind.values()), regions, pool, threads)
             for name, own in behind.items():
                 run(
                     steps.maps[name],

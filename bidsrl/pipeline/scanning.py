@@ -35,14 +35,15 @@ class Scanned:
     series: dict[str, dict[str, pd.DataFrame]]
 
 
-def scan_runs(job: Job, glms: Sequence[Designs], regions: Voxels, pool: Executor) -> Scanned:
+def scan_runs(job: Job, glms: Sequence[Designs], regions: Voxels, pool: Executor, threads: int) -> Scanned:
     mask = np.logical_and.reduce(list(pool.map(_run_mask, job.scans)))
     if not mask.any():
         raise refusal("The runs' brain masks share no voxel.", "Check their alignment.", job.scans[0].mask)
     numbers = np.where(mask, mask.cumsum(dtype=np.int32).reshape(mask.shape) - 1, -1).T
     in_mask = {name: np.sort(own[own >= 0]) for name, voxels in regions.items() for own in [numbers.flat[voxels]]}
     scanned = Scanned(mask, {own.glm.name: {} for own in glms}, {own.glm.name: {} for own in glms})
-    for scan, results in zip(job.scans, pool.map(partial(_fit_scan, job, glms, mask, in_mask), job.scans), strict=True):
+    fit_scan = partial(_fit_scan, job, glms, mask, in_mask, ahead=threads >= 2 * len(job.scans))
+    for scan, results in zip(job.scans, pool.map(fit_scan, job.scans), strict=True):
         for glm, (fit, series) in results.items():
             scanned.fits[glm][scan.run.name], scanned.series[glm][scan.run.name] = fit, series
     return scanned
@@ -62,7 +63,7 @@ def _run_mask(scan: Scan) -> np.ndarray:
 
 
 def _fit_scan(
-    job: Job, glms: Sequence[Designs], mask: np.ndarray, regions: Voxels, scan: Scan
+    job: Job, glms: Sequence[Designs], mask: np.ndarray, regions: Voxels, scan: Scan, ahead: bool
 ) -> dict[str, tuple[RunFit, pd.DataFrame]]:
     """By GLM. GLMs that smooth alike share a scratch file."""
     run, voxel_size, results = scan.run.name, scan.grid.voxel_size[::-1], {}
@@ -72,7 +73,7 @@ def _fit_scan(
         # Not the system's temporary folder, which in a container is often 64 MB of memory.
         folder, shape = job.work_dir or job.output_dir, (scan.timing.volumes, int(mask.sum()))
         stored = {fwhm: Scratch(files.enter_context(tempfile.TemporaryFile(dir=folder)), *shape) for fwhm in smoothers}
-        for number, volume in enumerate(volumes(scan.bold) if glms else (), 1):
+        for number, volume in enumerate(volumes(scan.bold, ahead) if glms else (), 1):
             for fwhm, smooth in smoothers.items():
                 with np.errstate(invalid="ignore"):
                     values = smooth(volume.T)

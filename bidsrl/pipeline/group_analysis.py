@@ -1,0 +1,83 @@
+"""The group level's analyses, in order, and its report."""
+
+import pandas as pd
+
+from bidsrl.core.fit import Fit
+from bidsrl.core.machine import Progress
+from bidsrl.core.problems import Problems, blaming, check_columns
+from bidsrl.core.records import Note
+from bidsrl.inputs.phenotype import join
+from bidsrl.outputs.names import Output
+from bidsrl.outputs.step import Step
+from bidsrl.pipeline.analyses import tested_columns
+from bidsrl.pipeline.behaviour import fit_notes, write_estimates
+from bidsrl.pipeline.coverage import screen_coverage
+from bidsrl.pipeline.group_maps import plan_maps, run_tests, write_tables
+from bidsrl.pipeline.group_regions import define_regions, measure_names, region_columns
+from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.measures import MODEL_FIT, Known, column_names, fitted_columns, fitted_names, used_columns
+from bidsrl.pipeline.model_checks import check_models
+from bidsrl.pipeline.plan import Plan
+from bidsrl.pipeline.region_measures import measure_regions
+from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
+from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
+from bidsrl.report.group import GroupPage
+
+
+def check_columns_used(plan: Plan, known: Known) -> None:
+    """All that can be checked before the fit."""
+    from_regions = [name + ending for name in measure_names(plan).values() for ending in ("", "_mean")]
+    coming = [*fitted_names(plan), *from_regions]
+    check_columns(tested_columns(plan.study), [*known.table, *coming])
+    check_regressions(plan, known.table, coming)
+    effect_tables(plan, known.table)
+
+
+def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, progress: Progress) -> list[Note]:
+    """Returns what needs attention at this level."""
+    # What is quick, and may still be refused, comes first.
+    about, problems = step.provenance, Problems()
+    scanned = {job.participant: job for job in jobs if job.scans}
+    covered, coverage_notes = screen_coverage(plan, scanned, step)
+    sources = [*known.sources, fitted_columns(plan, fit)]
+    with blaming(plan.study_file):
+        regions = define_regions(plan, covered, join(sources, plan.participants)[0], step)
+        in_regions, region_notes = measure_regions(regions, about, used_columns(plan))
+    measures, descriptions = join([*sources, in_regions], plan.participants)
+    with problems.collect():
+        regressions, regression_notes = run_regressions(plan, fit, measures, region_columns(plan))
+    with problems.collect(plan.study_file):
+        tests, test_notes = plan_maps(plan, regions, measures, step)
+    problems.raise_any()
+    others = [person for person in plan.behaviour.participants if person not in plan.participants]
+    notes = [Note("--participant-label does not name them.", person, "the group level") for person in others]
+    notes += [*fit_notes(plan, fit), *known.notes, *coverage_notes, *region_notes, *regression_notes, *test_notes]
+
+    write_estimates(plan, fit, about)
+    checks, check_notes = check_models(plan, fit, about, progress)
+    notes += check_notes
+    step.table(Output.MEASURES, measures.reset_index(), descriptions)
+    page = GroupPage(plan.task)
+    page.add_model(plan.behaviour.model, fit, checks)
+    predictors, predictor_notes = effect_tables(plan, known.table)
+    if predictors:
+        effects, effect_notes = fit_effects(plan, fit, predictors, progress)
+        quality = behaviour_checks(plan, known.table, measures[MODEL_FIT])
+        step.table(Output.EFFECTS, effects)
+        step.table(Output.BEHAVIOUR_CHECKS, quality)
+        page.add_effects(effects, quality)
+        notes += predictor_notes + effect_notes
+    run_tests(plan, tests, progress)
+    notes += write_tables(plan, tests, step, page) if tests else []
+    if regions.step.holds(Output.REGIONS):
+        responses = regions.step.read(Output.GROUP_RESPONSES) if regions.step.holds(Output.GROUP_RESPONSES) else None
+        page.add_regions(regions.step.read(Output.REGIONS), responses)
+    recovery = fit.parameters.assign(column=column_names(fit.parameters)).drop_duplicates("column")
+    recovery = recovery.astype({"condition": str}).merge(checks[Output.RECOVERY], on=["parameter", "condition"])
+    write_regressions(plan, regressions, recovery.set_index("column"), step, page)
+
+    every = list(dict.fromkeys([*plan.notes, *(note for job in jobs for note in job.steps.notes), *notes]))
+    excluded = [(note.participant, note.excluded_from, note.text) for note in every if note.excluded_from]
+    step.table(Output.EXCLUSIONS, pd.DataFrame(excluded, columns=["participant_id", "scope", "reason"]))
+    step.page(Output.GROUP_REPORT, page.render(every, len(plan.participants), len(scanned)))
+    return notes
