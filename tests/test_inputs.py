@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 from bidsrl import InputError
-from bidsrl.inputs.confounds import read_confounds
+from bidsrl.inputs.confounds import MOTION, read_confounds
 from bidsrl.inputs.layout import find_runs
 from bidsrl.inputs.phenotype import join, read_phenotype
 from bidsrl.inputs.trials import read_behaviour
-from bidsrl.study import MOTION, Study
+from bidsrl.study import Study
 
 EVENTS = (
     "onset\tduration\tcondition\tchoice\toutcome\n"

@@ -1,6 +1,7 @@
 """Arithmetic and conditions over named columns: subsets, computed columns and contrasts."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,8 +12,9 @@ from bidsrl.core.problems import InputError, check_columns, listing, refusal, su
 from bidsrl.core.syntax import NUMBER, TEXT, Reader
 
 # From the loosest to the tightest, as in R.
-BINARY = (("|",), ("&",), ("==", "!=", "<", "<=", ">", ">="), ("+", "-"), ("*", "/"))
+BINARY = (("|",), ("&",), ("==", "!=", "<", "<=", ">", ">="), ("+", "-"), ("*", "/", "%"))
 COMPARISONS = 2
+ARITIES = {name: range(function.operands, function.operands + 1) for name, function in FUNCTIONS.items()}
 
 
 class Instruction(NamedTuple):
@@ -30,8 +32,9 @@ class Expression:
     program: tuple[Instruction, ...]  # in postfix order, so that a long sum needs no deep recursion
 
     @staticmethod
-    def parse(text: str) -> "Expression":
-        parser = _Parser(text)
+    def parse(text: str, functions: Mapping[str, range] = ARITIES) -> "Expression":
+        """`functions` are those that may be called, and how many arguments each takes."""
+        parser = _Parser(text, functions)
         program = tuple(parser.binary(0, depth=0))
         parser.expect("")
         return Expression(text, program)
@@ -50,7 +53,7 @@ class Expression:
             values = table[step.column] if step.column else pd.Series(step.constant, table.index)
             return values.astype(float if pd.api.types.is_numeric_dtype(values) else "str")
 
-        return self._run(perform)
+        return self.run(perform)
 
     def selects(self, table: pd.DataFrame) -> pd.Series:
         """Where the condition holds. A label that no row has is refused, because `!=` would hide the slip."""
@@ -84,12 +87,13 @@ class Expression:
                     return value / divisor
             raise nonlinear
 
-        weights = self._run(perform)
+        weights = self.run(perform)
         if not isinstance(weights, pd.Series) or not weights.any() or not weights.abs().max(skipna=False) < 1e100:
             raise nonlinear
         return weights[weights != 0].to_dict()
 
-    def _run(self, perform: Callable[[Instruction, list[Any]], Any]) -> Any:
+    def run(self, perform: Callable[[Instruction, list[Any]], Any]) -> Any:
+        """The last result of `perform`, which is given each instruction with the results that it operates on."""
         results: list[Any] = []
         for step in self.program:
             first = len(results) - step.operands
@@ -107,6 +111,10 @@ class Expression:
 
 class _Parser(Reader):
     kind, example = "expression", "age >= 18 & gender == 'female'"
+
+    def __init__(self, text: str, functions: Mapping[str, range]) -> None:
+        super().__init__(text)
+        self.functions = functions
 
     def binary(self, level: int, depth: int) -> Iterator[Instruction]:
         self.check_depth(depth)
@@ -131,6 +139,8 @@ class _Parser(Reader):
             yield from self.binary(0, depth + 1)
             self.expect(")")
         elif number := self.take_matching(NUMBER):
+            if math.isinf(float(number)):
+                raise self.error(f"has the number {number[:20]}, which is too large", "Correct it.")
             yield Instruction(constant=float(number))
         elif text := self.take_matching(TEXT):
             yield Instruction(constant=text[1:-1])
@@ -139,11 +149,14 @@ class _Parser(Reader):
             yield from self.call(name, depth) if self.take("(") else [Instruction(column=name)]
 
     def call(self, name: str, depth: int) -> Iterator[Instruction]:
-        if name not in FUNCTIONS:
-            raise self.error(f"has no function {name!r}", suggest(name, FUNCTIONS))
-        for place in range(FUNCTIONS[name].operands):
-            if place:
-                self.expect(",")
+        if name not in self.functions:
+            raise self.error(f"has no function {name!r}", suggest(name, self.functions))
+        given, allowed = 0, self.functions[name]
+        while not given or self.take(","):
             yield from self.binary(0, depth + 1)
+            given += 1
         self.expect(")")
-        yield Instruction(operation=name, operands=FUNCTIONS[name].operands)
+        if given not in allowed:
+            counts = " to ".join(map(str, sorted({allowed[0], allowed[-1]})))
+            raise self.error(f"gives {name} {given} argument(s)", f"Give it {counts}.")
+        yield Instruction(operation=name, operands=given)

@@ -28,7 +28,11 @@ def truth(values: pd.Series) -> pd.Series:
 
 
 def _arithmetic(function: Callable[..., pd.Series], operands: int = 2) -> Operation:
-    return Operation(operands, lambda *values: function(*map(numbers, values)).replace([np.inf, -np.inf], np.nan))
+    def calculate(*values: pd.Series) -> pd.Series:
+        with np.errstate(all="ignore"):
+            return function(*map(numbers, values)).replace([np.inf, -np.inf], np.nan)
+
+    return Operation(operands, calculate)
 
 
 def _comparison(function: Callable[..., pd.Series]) -> Operation:
@@ -52,6 +56,7 @@ OPERATORS = {
     "-": _arithmetic(operator.sub),
     "*": _arithmetic(operator.mul),
     "/": _arithmetic(operator.truediv),
+    "%": _arithmetic(operator.mod),
     "negate": _arithmetic(operator.neg, 1),
     "==": _comparison(operator.eq),
     "!=": _comparison(operator.ne),
@@ -65,5 +70,9 @@ OPERATORS = {
 }
 FUNCTIONS = {
     "abs": _arithmetic(operator.abs, 1),
+    "floor": _arithmetic(np.floor, 1),
+    "log": _arithmetic(np.log, 1),
+    "min": _arithmetic(np.minimum),
+    "max": _arithmetic(np.maximum),
     "missing": Operation(1, lambda values: values.isna().astype(float)),
 }

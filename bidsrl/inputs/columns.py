@@ -1,99 +1,117 @@
-"""Which column of a file of trials plays which role."""
+"""The columns of everyone's events: those of the files, and those that the study file computes from them."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from bidsrl.core.problems import Problems, refusal
+import numpy as np
+
+from bidsrl.core.expression import ARITIES, Expression, Instruction
+from bidsrl.core.problems import refusal, suggest
 from bidsrl.core.records import Note
-from bidsrl.design.matrix import onset_column
-from bidsrl.inputs.table import Table, clean, fold, label
-from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN
-from bidsrl.study import Study
-from bidsrl.study.behaviour import Column, Trials
+from bidsrl.inputs.functions import EVENT_FUNCTIONS, Scope, only, operate
+from bidsrl.inputs.sheet import Values
+from bidsrl.inputs.table import clean, fold, label
+from bidsrl.study.behaviour import Column
 
-OPTIONAL = ("block", "condition", "response_time", "forgone_outcome", "stage")
-OWN_NAMES = ("onset", "duration", "choice", "cue", "response", "outcome", *OPTIONAL)
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The product's names, and the columns that have them."""
-
-    trials: dict[str, str]
-    events: dict[str, str]
-    needs: tuple[str, ...]
-
-    @property
-    def onsets(self) -> dict[str, str]:
-        return {onset_column(event): column for event, column in self.events.items()}
-
-    def __str__(self) -> str:
-        return ", ".join(f"{role} = {column}" for role, column in (self.trials | self.onsets).items())
+FUNCTIONS = ARITIES | {name: range(one.least, one.most + 1) for name, one in EVENT_FUNCTIONS.items()}
+COMPARING = ("==", "!=", "one_of", "contains")
+EXPRESSION_SIGNS = r"""[-+*/%()<>=!&|'"`]|^[\d.]+$"""
 
 
-def expected_names(study: Study) -> list[str]:
-    named = (study.trials or Trials()).model_dump()
-    sources = [column.source for column in study.columns.values()]
-    return [*OWN_NAMES, *sources, *(value for value in named.values() if isinstance(value, str))]
+class Columns:
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.sheet = scope, scope.sheet
+        self.names = list(self.sheet.names)
+        self.notes: list[Note] = []
+        self._made: dict[str, Values] = {}
+        self._read: dict[str, Values] = {}
 
+    def has(self, name: str) -> bool:
+        return fold(name) in self._made or self.sheet.has(name)
 
-def add_columns(table: Table, columns: dict[str, Column]) -> Table:
-    """Add the study file's [columns], in order, so that one can be made from another."""
-    for name, column in columns.items():
-        codes = {(clean(old) and label(old.strip())): str(new) for old, new in column.recode.items()}
-        folded = {old and old.casefold(): new for old, new in codes.items()}
-        lookup = {None: "n/a"} | (folded if len(folded) == len(codes) else {}) | codes
-        cells = table.labels(column.source)
-        recoded = [lookup.get(cell, lookup.get(cell and cell.casefold())) for cell in cells]
-        table.refuse(
-            [new is None for new in recoded],
-            [f"{column.source} is {cell!r}, which [columns] {name} does not recode." for cell in cells],
-            "Add that value to its recode table.",
+    def add(self, name: str, column: Column) -> None:
+        values = self.evaluate(column.source)
+        if column.recode is not None:
+            values = self._recoded(name, values, column.recode, column.other)
+        elif column.other is not None:
+            raise refusal("`other` is for the values that a recode table does not list.", "Give `recode` too.")
+        self._made[fold(name)] = replace(values, name=name)
+        self.names.append(name)
+
+    def parse(self, text: str) -> Expression:
+        """A column's name may hold any character, so it is looked for first."""
+        if self.has(text) or not re.search(EXPRESSION_SIGNS, text):
+            return Expression(text, (Instruction(column=text),))
+        return Expression.parse(text, FUNCTIONS)
+
+    def evaluate(self, text: str) -> Values:
+        expression = self.parse(text)
+        if expression.columns == [text]:
+            return self.column(text)
+        if unknown := [name for name in expression.columns if not self.has(name)]:
+            raise refusal(f"In {text[:200]!r}: There is no column {unknown[0]!r}.", suggest(unknown[0], self.names))
+        return replace(expression.run(self._perform), name=text)
+
+    def column(self, name: str) -> Values:
+        if name not in self._read and fold(name) not in self._made:
+            self._read[name] = self.sheet.column(name)
+        return self._made.get(fold(name)) or self._read[name]
+
+    def of_trials(self, text: str, places: np.ndarray) -> Values:
+        """A trial has its first row's value. A column that no first row has is looked for in the others."""
+        values = self.evaluate(text)
+        lacking = self.sheet.absent(values)
+        if self.scope.trial is not None and not (values.filled & ~lacking)[places].any():
+            return only(self.scope, values)
+        return values
+
+    def _perform(self, step: Instruction, operands: list[Values]) -> Values:
+        if step.column:
+            return self.column(step.column)
+        if isinstance(step.constant, float):
+            return self.sheet.values(f"{step.constant:g}", step.constant)
+        if step.operation is None:
+            return self.sheet.values(repr(step.constant), None if step.constant == "n/a" else step.constant, "str")
+        if step.operation in COMPARING:
+            self._check_labels(step.operation, operands)
+        result = self._apply(step.operation, *operands)
+        names = [operand.name[:100] for operand in operands]
+        infix = len(names) == 2 and step.operation not in FUNCTIONS
+        return replace(
+            result, name=f" {step.operation} ".join(names) if infix else f"{step.operation}({', '.join(names)})"
         )
-        table = table.with_column(name, [str(new) for new in recoded])
-    return table
+
+    def _apply(self, operation: str, *operands: Values) -> Values:
+        if operation in EVENT_FUNCTIONS:
+            return EVENT_FUNCTIONS[operation].apply(self.scope, *operands)
+        return operate(self.scope, operation, *operands)
+
+    def _check_labels(self, operation: str, operands: list[Values]) -> None:
+        """A mistyped label matches nothing, which would otherwise pass unseen."""
+        values, *others = sorted(operands, key=_is_quoted)
+        for quoted in filter(_is_quoted, others):
+            if not quoted.filled.any() or not any(map(clean, quoted.data[:1])):
+                raise refusal(f"Nothing can be compared with {quoted.name}.", f"Write missing({values.name}).")
+            if not self._apply("contains" if operation == "contains" else "==", values, quoted).true.any():
+                nearest = suggest(quoted.data[0], values.text().data.dropna().unique()[:1000])
+                self.notes.append(Note(f"The study file looks for {quoted.name} in {values.name}, in vain. {nearest}"))
+
+    def _recoded(self, name: str, values: Values, recode: dict[str, str | float], other: str | float | None) -> Values:
+        codes = {(clean(old) and label(old.strip())): str(new) for old, new in recode.items()}
+        if len(codes) < len(recode):
+            raise refusal("Its recode table lists one value twice, in two spellings.", "Keep one.")
+        folded = {old and old.casefold(): new for old, new in codes.items()}
+        lookup = (folded if len(folded) == len(codes) else {}) | codes
+        default = None if other is None else str(other)
+        labels = values.labels()
+        found = labels.convert(lambda cell: lookup.get(cell, lookup.get(cell.casefold(), default)))
+        remedy = "Add that value to its recode table, or give `other`."
+        faults = self.sheet.fault(
+            labels, labels.filled & ~found.filled, f"which [columns] {name} does not recode.", remedy
+        )
+        filled = found.data.mask(~labels.filled, codes.get(None, np.nan))
+        return replace(found, data=filled).convert(clean).failing(faults)
 
 
-def assign_roles(study: Study, tables: list[Table], needs: tuple[str, ...] | None) -> tuple[Roles, list[Note]]:
-    """`needs` are the chosen model's, if one was chosen."""
-    present = {fold(name) for table in tables for name in table.header}
-    named = study.trials or Trials()
-    given = [role for role in ("cue", "choice", "response") if getattr(named, role)]
-    if needs is None:
-        by_name = not given and "choice" not in present and {"cue", "response"} <= present
-        responding = by_name or study.skin_conductance or (given and "choice" not in given)
-        needs = PAVLOVIAN if responding else GO_NOGO if "cue" in given else CHOICE
-    if unused := [role for role in given if role not in needs]:
-        cause = f"[trials] names a {unused[0]}, but the model needs: {', '.join(needs)}."
-        raise refusal(cause, "See `bidsrl models` for what each model needs.")
-    if study.skin_conductance and (needs != PAVLOVIAN or named.response):
-        raise refusal("[skin_conductance] gives the responses of a Pavlovian model.", "Name a cue, and no response.")
-    from_files = [role for role in needs if not (role == "response" and study.skin_conductance)]
-    roles = {role: getattr(named, role) or role for role in (*from_files, "outcome")}
-    options, notes = named.options, []
-    if study.trials is None:
-        options = sorted(name for name in present if re.fullmatch(r"option_\d+", name))
-        roles |= {role: role for role in OPTIONAL if role in present and (role != "stage" or needs == PAVLOVIAN)}
-    else:
-        roles |= {role: getattr(named, role) for role in OPTIONAL if getattr(named, role)}
-        notes = [
-            Note(f"The column {role!r} is not used, because [trials] does not name it.")
-            for role in ("block", "condition", "option_1")
-            if role in present - set(map(fold, [*roles.values(), *options])) and role not in roles
-        ]
-    if needs == CHOICE:
-        roles |= {f"option_{number}": column for number, column in enumerate(options, 1)}
-    events = {"cue": "onset", "outcome": "outcome_onset"} if "outcome_onset" in present else {"outcome": "onset"}
-    return Roles(roles, study.events or events, needs), notes
-
-
-def check_present(table: Table, roles: dict[str, str], section: str) -> None:
-    problems = Problems()
-    for role, column in roles.items():
-        if not table.has(column):
-            with problems.collect():
-                table.text(column)
-            key = "options" if role.startswith("option_") else role
-            advice = f"Name the right column in the study file, as `{key}` under [{section}]."
-            problems[-1] = replace(problems[-1], remedy=f"{problems[-1].remedy} {advice}")
-    problems.raise_any()
+def _is_quoted(values: Values) -> bool:
+    return re.fullmatch(r"'[^']*'|\"[^\"]*\"", values.name) is not None

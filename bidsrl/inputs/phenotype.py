@@ -91,7 +91,7 @@ def _values(table: Table, name: str, ours: np.ndarray, strict: bool) -> pd.Serie
     numbers, present = to_numbers(cells), [cell for cell in cells if cell]
     if np.isfinite(numbers).sum() == len(present):
         return pd.Series(numbers, dtype=float)
-    number_like = sum(bool(re.fullmatch(r"\W*[\d.,'\s]*\d\W*", cell)) for cell in present)
+    number_like = sum(bool(re.fullmatch(r"\W*[\d.,'\s]*\d\W*", cell[:40])) for cell in present)
     if strict and 2 * number_like >= len(present):
         table.with_column(name, [cell or "" for cell in cells]).numbers(name)
     return pd.Series(cells, dtype="str").map(usual_spellings(present))

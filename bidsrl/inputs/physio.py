@@ -11,7 +11,8 @@ import pandas as pd
 
 from bidsrl.core.problems import Exit, Problems, listing, refusal, suggest
 from bidsrl.core.records import Note, Run
-from bidsrl.inputs.layout import entities, index
+from bidsrl.inputs.inheritance import Inheritance, entities
+from bidsrl.inputs.layout import index
 from bidsrl.models.lanes import conditions_of
 from bidsrl.study.behaviour import SkinConductance
 
@@ -30,11 +31,10 @@ def score_responses(
     from bidsrl.models.skin_conductance import amplitudes
 
     task = re.escape(entities(next(iter(runs)))["task"])
-    layout = index(root, r"sub-[^/_]+", rf"(?:[^/]*task-{task}_[^/]*)?physio\.(?:tsv\.gz|json)", metadata=True)
-    recordings = defaultdict(list)
-    for file in map(Path, layout.get(return_type="filename", extension=".tsv.gz")):
+    recordings, sidecars = defaultdict(list), Inheritance(root, "physio.json")
+    for file in index(root, r"sub-[^/_]+", rf"[^/]*task-{task}_[^/]*physio\.tsv\.gz"):
         run_entities = frozenset(item for item in entities(file.name).items() if item[0] != "recording")
-        recordings[run_entities].append((file, layout.get_metadata(str(file))))
+        recordings[run_entities].append((file, sidecars.merged(file)))
     problems, scores = Problems(), pd.DataFrame(np.nan, trials.index, ["cue", "shock"])
     for name, rows in trials.groupby("run"):
         with problems.collect():

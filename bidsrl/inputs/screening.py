@@ -1,5 +1,6 @@
 """Checks over everyone's trials together: labels that would silently change the task, and doubtful behaviour."""
 
+import numpy as np
 import pandas as pd
 
 from bidsrl.core.problems import Problem, Problems, listing
@@ -14,6 +15,8 @@ WORDS_FOR_A_MISS = {"none", "miss", "missed", "missing", "no_response", "norespo
 STAGES = ("acquisition", "reversal")
 RARE = 0.1  # of an equal share
 FEW_SWITCHES, MANY_MISSED = 0.1, 0.2
+MOST_TRIALS = 20_000  # of a participant
+TELLING = 20  # so many answers do not recur by chance
 RECODE = "[columns] in the study file can recode it."
 
 
@@ -21,6 +24,34 @@ def unify_spellings(trials: pd.DataFrame) -> pd.DataFrame:
     """`Loss` is `loss`. Stimuli are left alone, because `a` and `A` may be two."""
     roles = [role for role in ("block", "condition", "stage") if role in trials]
     return trials.assign(**{role: trials[role].map(usual_spellings(trials[role].dropna())) for role in roles})
+
+
+def check_sizes(trials: pd.DataFrame) -> None:
+    counts, remedy = trials["participant_id"].value_counts(), "If a trial has several rows, give `start` under [rows]."
+    Problems(
+        Problem(f"{person} has {count:,} trials; the limit is {MOST_TRIALS:,}.", remedy)
+        for person, count in counts[counts > MOST_TRIALS].items()
+    ).raise_any()
+
+
+def check_repeats(trials: pd.DataFrame, runs: dict[str, Run]) -> list[Note]:
+    """A run with another's onsets and answers is a copy. In the same session, it would be learned from twice."""
+    answers = trials.filter(["choice", "response"])
+    answered = trials[answers.notna().any(axis=1)]
+    hashes = pd.util.hash_pandas_object(answered[["onset", "outcome", *answers]], index=False).to_numpy()
+    problems, notes, seen = Problems(), [], dict[bytes, Run]()
+    for name, places in answered.groupby("run").indices.items():
+        run = runs[name]
+        earlier = seen.setdefault(hashes[places].tobytes(), run)
+        if earlier != run and len(places) >= TELLING and np.ptp(hashes[places]):
+            cause = f"has the same onsets, answers and outcomes as {earlier.name}"
+            if (earlier.participant, earlier.session) == (run.participant, run.session) and earlier.file != run.file:
+                remedy = "List one of them under `behaviour` in the study file's [exclude]."
+                problems.append(Problem(f"It {cause}.", remedy, run.file, int(answered["row"].iloc[places[0]])))
+            else:
+                notes.append(Note(f"{run.name} {cause}.", run.participant, topic="A run is a copy of another"))
+    problems.raise_any()
+    return notes
 
 
 def check_labels(trials: pd.DataFrame, model: Model, runs: dict[str, Run]) -> None:
@@ -34,6 +65,9 @@ def check_labels(trials: pd.DataFrame, model: Model, runs: dict[str, Run]) -> No
 
     for columns in (["cue"], [] if model.needs == GO_NOGO else ["choice", *option_columns(played)]):
         if (labels := played.filter(columns)).empty:
+            continue
+        different = pd.Series(pd.unique(labels.to_numpy(object).ravel()), dtype="str")
+        if different.str.casefold().is_unique:
             continue
         labels = labels.stack().dropna().droplevel(1)
         spellings = pd.DataFrame(
@@ -69,13 +103,14 @@ def doubts(trials: pd.DataFrame) -> list[Note]:
                 Note(f"Few trials have the {role} {found}. Check that it is no typing error or code for a miss.")
             )
     if options := option_columns(trials):
-        for person, count in played.loc[played[options].nunique(axis=1) < 2, "participant_id"].value_counts().items():
+        others = played[options].notna() & played[options].ne(played["choice"], axis=0)
+        for person, count in played.loc[~others.any(axis=1), "participant_id"].value_counts().items():
             topic = "Some trials offer one option, so their choices say nothing of the parameters"
             notes.append(Note(f"{topic}: {count} trial(s).", person, topic=topic))
     shares = trials.groupby("participant_id")["missed"].mean()
-    return notes + [
-        Note(f"{share:.0%} of trials are missed.", person) for person, share in shares[shares > MANY_MISSED].items()
-    ]
+    topic = f"Over {MANY_MISSED:.0%} of trials are missed"
+    many = shares[shares > MANY_MISSED]
+    return notes + [Note(f"{share:.0%} of trials are missed.", person, topic=topic) for person, share in many.items()]
 
 
 def screen_switching(trials: pd.DataFrame, least: float | None) -> tuple[pd.DataFrame, list[Note]]:

@@ -1,6 +1,7 @@
 """Read and check a study file."""
 
 import re
+import reprlib
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from bidsrl.inputs.text import read_text
 from bidsrl.study import Study
 
 DEFAULT_STUDY = "code/bidsrl.toml"
+MOST_DOTS, MOST_EXPLAINED = 200, 100
 
 
 def find_study(root: Path, given: Path | None) -> Path | None:
@@ -22,14 +24,18 @@ def find_study(root: Path, given: Path | None) -> Path | None:
 def read_study(file: Path | None) -> Study:
     if file is None:
         return Study()
+    text = read_text(file, largest_mb=1)
+    # The time to parse a dotted key grows with the square of its length.
+    if re.search(rf"(?m)^[^#=\n.]*(?:\.[^#=\n.]*){{{MOST_DOTS}}}", text):
+        raise refusal(f"A key has {MOST_DOTS} or more parts.", "Check that it is the right file.", file)
     try:
-        return Study.model_validate(tomllib.loads(read_text(file)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        return Study.model_validate(tomllib.loads(text))
+    except ValidationError as error:
+        raise InputError(*(_explain(file, dict(detail)) for detail in error.errors()[:MOST_EXPLAINED])) from None
+    except (ValueError, RecursionError) as error:
         line = re.search(r"at line (\d+)", str(error))
         remedy = "Put text in straight quotes, and give each key and [section] once."
         raise refusal(f"It is not valid TOML: {error}.", remedy, file, line and int(line[1])) from None
-    except ValidationError as error:
-        raise InputError(*(_explain(file, dict(detail)) for detail in error.errors())) from None
 
 
 def _explain(file: Path, detail: dict[str, Any]) -> Problem:
@@ -40,12 +46,12 @@ def _explain(file: Path, detail: dict[str, Any]) -> Problem:
     if detail["type"] == "missing":
         return Problem(f"The key {key!r} is missing.", "Add it.", file)
     if detail["type"] == "string_pattern_mismatch" and place[0] == "exclude":
-        return Problem(f"[exclude] names {detail['input']!r}.", "Name one like sub-01 or sub-01_run-2.", file)
+        return Problem(f"[exclude] names {detail['input']!r}.", "Name one like sub-01, sub-01_run-2 or run-3.", file)
     if detail["type"] == "string_pattern_mismatch":
         allowed = "letters, digits and _, starting with a letter" if "_" in detail["msg"] else "letters and digits"
         return Problem(f"The name in {key!r} cannot label files and columns.", f"Use only {allowed}.", file)
     wanted = re.sub(r"a valid dictionary.*", "a table of keys", detail["msg"]).replace("Input", "It")
-    return Problem(f"{key} = {detail['input']!r} is not allowed.", f"{wanted}.", file)
+    return Problem(f"{key} = {reprlib.repr(detail['input'])} is not allowed.", f"{wanted}.", file)
 
 
 def _keys_at(place: tuple[str | int, ...]) -> list[str]:

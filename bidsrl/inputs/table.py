@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ TRUTHS = {"true": 1.0, "false": 0.0}
 SEPARATORS = "\t,;|"
 HEADER_WITHIN = 30  # lines
 MOST_SHOWN = 3  # faulty rows per column
+MOST_ROWS, MOST_COLUMNS = 500_000, 10_000
+PLAIN_NUMBER = "Write a plain number with a decimal point and no thousands mark, or n/a."
 
 Cells = list[str | None]
 
@@ -30,12 +33,19 @@ class Table:
     columns: list[Sequence[str]]
     rows: list[int]  # as in an editor
 
+    @cached_property
+    def _folded(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.header):
+            places.setdefault(fold(name), []).append(place)
+        return places
+
     def has(self, name: str) -> bool:
         return bool(self._places(name))
 
     def _places(self, name: str) -> list[int]:
-        exact = [place for place, found in enumerate(self.header) if found == name]
-        return exact or [place for place, found in enumerate(self.header) if fold(found) == fold(name)]
+        alike = self._folded.get(fold(name), [])
+        return [place for place in alike if self.header[place] == name] or alike
 
     def text(self, name: str) -> Cells:
         places = self._places(name)
@@ -53,8 +63,7 @@ class Table:
         cells = self.text(name)
         values = to_numbers(cells)
         faulty = [cell is not None and math.isnan(value) for cell, value in zip(cells, values, strict=True)]
-        remedy = "Write a plain number with a decimal point and no thousands mark, or n/a."
-        self.refuse(faulty, [f"{name} is {cell!r}, which is not clearly a number." for cell in cells], remedy)
+        self.refuse(faulty, [f"{name} is {cell!r}, which is not clearly a number." for cell in cells], PLAIN_NUMBER)
         return values
 
     def refuse(self, faulty: Iterable[bool], causes: Sequence[str] | str, remedy: str) -> None:
@@ -77,21 +86,13 @@ class Table:
 
 def read_table(file: Path, expected: Iterable[str]) -> Table:
     """The header is the first line, with the separator, that shows most of the `expected` column names."""
-    lines = io.StringIO(read_text(file)).readlines()
-    wanted = set(map(fold, expected))
-
-    def evidence(candidate: tuple[int, str]) -> tuple[int, int]:
-        names = [fold(name.strip().strip('"')) for name in lines[candidate[0]].split(candidate[1])]
-        found = len(wanted.intersection(names))
-        return found, 0 if found else len(names)
-
-    candidates = [(line, mark) for line in range(min(len(lines), HEADER_WITHIN)) for mark in SEPARATORS]
-    skipped, separator = max(candidates, key=evidence, default=(0, "\t"))
+    lines = _lines(file)
+    skipped, separator = _find_header(lines, set(map(fold, expected)))
     reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True)
     records, row = {}, skipped + 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)):
+            if "".join(cells).strip():
                 records[row] = cells
             # A stray quotation mark would swallow the rows after it into one cell.
             if skipped + reader.line_num > row and any(
@@ -108,16 +109,41 @@ def read_table(file: Path, expected: Iterable[str]) -> Table:
         header.pop()
     body = list(records.values())
     table = Table(file, header, list(zip(*body, strict=False)) or [()] * len(header), list(records))
-    table.refuse(
-        [len(cells) < len(header) or any(map(str.strip, cells[len(header) :])) for cells in body],
-        [f"It has {len(cells)} cells, but the header has {len(header)}." for cells in body],
-        "Give every row a cell for each column, with n/a for none.",
-    )
+    if set(map(len, body)) != {len(header)}:
+        table.refuse(
+            [len(cells) < len(header) or any(map(str.strip, cells[len(header) :])) for cells in body],
+            [f"It has {len(cells)} cells, but the header has {len(header)}." for cells in body],
+            "Give every row a cell for each column, with n/a for none.",
+        )
     return table
 
 
+def _lines(file: Path) -> list[str]:
+    text, remedy = read_text(file), "Check that it is the right file."
+    if text.count("\n") > MOST_ROWS:
+        raise refusal(f"It has over {MOST_ROWS:,} rows.", remedy, file)
+    lines = io.StringIO(text).readlines()
+    for row, line in enumerate(lines, 1):
+        if len(line) >= MOST_COLUMNS and max(map(line.count, SEPARATORS)) >= MOST_COLUMNS:
+            raise refusal(f"It has over {MOST_COLUMNS:,} columns.", remedy, file, row)
+    return lines
+
+
+def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str]:
+    """Its line and its separator."""
+
+    def evidence(candidate: tuple[int, str]) -> tuple[int, int]:
+        names = lines[candidate[0]].split(candidate[1])
+        found = len(wanted.intersection(map(fold, names)))
+        return found, 0 if found else len(names)
+
+    first = enumerate(lines[:HEADER_WITHIN])
+    candidates = [(place, mark) for place, line in first for mark in SEPARATORS if mark == "\t" or mark in line]
+    return max(candidates, key=evidence, default=(0, "\t"))
+
+
 def fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip()).casefold()
+    return "_".join(name.replace("-", " ").replace("_", " ").replace('"', " ").casefold().split()) or name
 
 
 def clean(cell: str) -> str | None:
@@ -126,20 +152,28 @@ def clean(cell: str) -> str | None:
 
 
 def label(cell: str) -> str:
-    number = re.fullmatch(r"(-?)0*(\d+?)(?:[.,]0{1,2}|\.0+)?", cell)
-    return number[1] + number[2] if number else cell
+    number = re.fullmatch(r"(-?)(\d+)(?:,0{1,2}|\.0+)?", cell)
+    return number[1] + (number[2].lstrip("0") or "0") if number else cell
+
+
+def with_decimal_points(cells: Cells) -> Cells:
+    """A comma in a number is a decimal mark only if the column shows that it is."""
+    if "," not in "".join(filter(None, cells)):
+        return cells
+    numbers = {cell for cell in cells if cell and not math.isnan(to_number(cell.replace(",", ".")))}
+    if any("." in cell for cell in numbers) or all(
+        "," not in cell or re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", cell) for cell in numbers
+    ):
+        return cells
+    return [cell.replace(",", ".") if cell and cell in numbers else cell for cell in cells]
 
 
 def to_numbers(cells: Cells) -> np.ndarray:
-    """NaN where a cell is not a number. A comma is a decimal mark only if the column shows that it is."""
-    present = [cell for cell in cells if cell]
-    comma = not any("." in cell for cell in present) and any(
-        "," in cell and not re.fullmatch(r"[-+−]?[1-9]\d{0,2}(,\d{3})+", cell) for cell in present
-    )
-    return np.array([_number(cell.replace(",", ".") if comma else cell) if cell else np.nan for cell in cells])
+    """NaN where a cell is not a number."""
+    return np.array([to_number(cell) if cell else np.nan for cell in with_decimal_points(cells)])
 
 
-def _number(cell: str) -> float:
+def to_number(cell: str) -> float:
     try:
         value = float(cell.replace("−", "-"))
     except ValueError:

@@ -25,11 +25,19 @@ def log_plan(plan: Plan) -> None:
         if len(counts := trials[role].value_counts().sort_index()) <= MOST_LABELS:
             log.info(f"Trials by {role}: {listing(f'{label} ({count})' for label, count in counts.items())}.")
     log.info(f"Outcomes run from {outcomes.min():g} to {outcomes.max():g}, and are divided by {scale:g}.")
+    if len(counts := outcomes.value_counts().sort_index()) <= MOST_LABELS:
+        log.info(f"Trials by outcome: {listing(f'{value:g} ({count})' for value, count in counts.items())}.")
+    restarts = [name for name in ("session", "block") if name in trials]
+    if restarts or len(behaviour.runs) > len(behaviour.participants):
+        again = f"restart with each {' and '.join(restarts)}, and otherwise " if restarts else ""
+        log.info(f"Learned values {again}carry over from run to run.")
     if scans := [scan for own in plan.imaging.scans.values() for scan in own]:
         log.info(f"Images: {len(scans)} runs of {len(plan.imaging.scans)} participants, in {scans[0].space_entities}.")
         for glm in plan.imaging.glms:
             log.info(f"GLM {glm.name}: {listing((contrast.label for contrast in glm.contrasts), 50)}.")
     log_notes(plan.notes)
+    if plan.failures:
+        log.warning(f"The images of {listing(plan.failures)} cannot be used. The others go on.")
 
 
 def log_notes(notes: Iterable[Note]) -> None:

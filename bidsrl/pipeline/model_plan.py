@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from bidsrl.core.names import snake_case
 from bidsrl.core.problems import Problems, check_columns, listing, refusal, suggest
 from bidsrl.inputs.model_file import try_out
 from bidsrl.inputs.phenotype import join, phenotype_files, read_phenotype
 from bidsrl.inputs.trials import Behaviour
-from bidsrl.models.lanes import check_usable
+from bidsrl.models.lanes import arrange, check_usable
 from bidsrl.models.model import CHOICE, PAVLOVIAN, Model
 from bidsrl.models.registry import find_model
 from bidsrl.study.behaviour import ModelSettings
@@ -18,7 +19,11 @@ from bidsrl.study.behaviour import ModelSettings
 DEFAULT_RIVALS = {CHOICE: ["rw"], PAVLOVIAN: ["pavlovian_rw", "pavlovian_rw+habituation_slope"]}
 
 
-def check_settings(settings: ModelSettings, behaviour: Behaviour) -> None:
+def check_settings(settings: ModelSettings, behaviour: Behaviour, thorough: bool) -> None:
+    """A `thorough` check also lays the trials out, which is otherwise the fit's first step."""
+    _check_conditions(behaviour)
+    if thorough:
+        arrange(behaviour.trials, behaviour.model)
     held, estimated = behaviour.model.split(settings.fixed, settings.free)
     check_usable(behaviour.trials, [*held, *estimated])
     if behaviour.model.source:
@@ -31,6 +36,13 @@ def check_settings(settings: ModelSettings, behaviour: Behaviour) -> None:
             raise refusal(
                 f"{name} is fixed for {listing(value)}.", f"Give the conditions: {listing(behaviour.conditions)}."
             )
+
+
+def _check_conditions(behaviour: Behaviour) -> None:
+    labels = [snake_case(condition).casefold() for condition in filter(None, behaviour.conditions)]
+    if "" in labels or len(set(labels)) < len(labels):
+        cause = f"The conditions {listing(behaviour.conditions)} do not differ in their letters and digits."
+        raise refusal(cause, "Recode them under [columns], so that they can label files and columns.")
 
 
 def find_rivals(settings: ModelSettings, behaviour: Behaviour) -> list[Model]:
@@ -49,7 +61,8 @@ def find_rivals(settings: ModelSettings, behaviour: Behaviour) -> list[Model]:
 
 
 def read_groups(column: str, root: Path, behaviour: Behaviour) -> pd.Series:
-    sources = [read_phenotype(file, behaviour.sessions(root), [column]) for file in phenotype_files(root)]
+    everyone = behaviour.sessions(root)
+    sources = [read_phenotype(file, everyone, [column]) for file in phenotype_files(root)]
     check_columns([column], [name for source in sources for name in source.table])
     having = [replace(source, table=source.table[[column]]) for source in sources if column in source.table]
     groups = join(having, behaviour.participants)[0][column]

@@ -2,28 +2,30 @@
 
 from typing import Annotated
 
-from pydantic import StringConstraints
+from pydantic import Field, StringConstraints
 
-from bidsrl.study.behaviour import Column, ModelSettings, SkinConductance, Trials
+from bidsrl.study.behaviour import Computed, ModelSettings, Rows, SkinConductance, Trials
 from bidsrl.study.imaging import Atlas, Glm, Group, Motion, Region
 from bidsrl.study.regressions import Measures, Regressions
 from bidsrl.study.section import Label, Name, Probability, Section
 
-RunName = Annotated[str, StringConstraints(pattern=r"^sub-[A-Za-z0-9+]+(_[a-z]+-[A-Za-z0-9+]+)*$")]
+RunName = Annotated[str, StringConstraints(pattern=r"^[a-z]+-[A-Za-z0-9+]+(_[a-z]+-[A-Za-z0-9+]+)*$")]
 
 
 class Exclude(Section):
     behaviour: list[RunName] = []
     images: list[RunName] = []
+    rows: dict[RunName, list[int]] = {}
     switching_below: Probability | None = None
     motion: Motion | None = None
 
 
 class Study(Section):
     task: str | None = None
-    columns: dict[str, Column] = {}
+    rows: Rows = Rows()
+    columns: Annotated[dict[str, Computed], Field(max_length=100)] = {}
     trials: Trials | None = None
-    events: dict[Name, str] = {}
+    events: Annotated[dict[Name, str], Field(max_length=50)] = {}
     skin_conductance: SkinConductance | None = None
     model: ModelSettings = ModelSettings()
     glm: dict[Label, Glm] = {"main": Glm()}

@@ -2,19 +2,31 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from bidsrl.study.section import Section
 
 
 class Column(Section):
     source: str = Field(alias="from")
-    recode: dict[str, str | float]
+    recode: dict[str, str | float] | None = None
+    other: str | float | None = None
+
+
+# An expression alone stands for { from = "..." }.
+Computed = Annotated[Column, BeforeValidator(lambda given: {"from": given} if isinstance(given, str) else given)]
+
+
+class Rows(Section):
+    start: str | None = None
+    keep: str | None = None
+    order: Literal["onset", "file"] | None = None
 
 
 class Trials(Section):
     choice: str | None = None
-    options: list[str] = []
+    options: Annotated[list[str], Field(max_length=100)] = []
+    missed: str | None = None
     cue: str | None = None
     response: str | None = None
     outcome: str = "outcome"
