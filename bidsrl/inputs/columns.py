@@ -60,8 +60,8 @@ class Columns:
     def of_trials(self, text: str, places: np.ndarray) -> Values:
         """A trial has its first row's value. A column that no first row has is looked for in the others."""
         values = self.evaluate(text)
-        lacking = self.sheet.absent(values)
-        if self.scope.trial is not None and not (values.filled & ~lacking)[places].any():
+        own = (values.filled & ~self.sheet.absent(values))[places].any() or text in ("onset", "duration")
+        if self.scope.trial is not None and not own:
             return only(self.scope, values)
         return values
 
@@ -90,7 +90,7 @@ class Columns:
         """A mistyped label matches nothing, which would otherwise pass unseen."""
         values, *others = sorted(operands, key=_is_quoted)
         for quoted in filter(_is_quoted, others):
-            if not quoted.filled.any() or not any(map(clean, quoted.data[:1])):
+            if not quoted.filled.any() or (operation != "contains" and not clean(quoted.data[0])):
                 raise refusal(f"Nothing can be compared with {quoted.name}.", f"Write missing({values.name}).")
             if not self._apply("contains" if operation == "contains" else "==", values, quoted).true.any():
                 nearest = suggest(quoted.data[0], values.text().data.dropna().unique()[:1000])

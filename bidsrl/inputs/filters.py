@@ -52,7 +52,7 @@ def read_filter(file: Path | None) -> Filter:
         if not all(label is None or type(label) in (str, int) for label in labels):
             raise refusal(f"Its {key} is not a label, a list of them, null or {ANY!r}.", example, file)
         if key not in FIXED:
-            allowed[SHORT.get(key, key)] = {_label(key, label) for label in labels}
+            allowed[SHORT.get(key) or key] = {_label(key, label) for label in labels}
     return Filter(file, allowed)
 
 

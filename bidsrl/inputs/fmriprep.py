@@ -10,8 +10,9 @@ from typing import Any
 from bidsrl.core.problems import Exit, Problem, Problems, listing, refusal
 from bidsrl.core.records import Note, Run
 from bidsrl.inputs.filters import Filter
-from bidsrl.inputs.inheritance import Inheritance, entities
-from bidsrl.inputs.layout import SERIES, index, is_named
+from bidsrl.inputs.inheritance import Inheritance, entities, is_named
+from bidsrl.inputs.layout import index
+from bidsrl.inputs.runs import SERIES
 from bidsrl.inputs.scan import NATIVE_SPACES, SPATIAL, Scan, open_scan, space_name
 
 __all__ = ["Pairing", "Scan", "find_derivatives", "find_scans"]

@@ -1,6 +1,7 @@
 """The entities in BIDS names, and the files that apply to a run from its own folder or one above."""
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,12 @@ def entities(name: str) -> dict[str, str]:
     return found | ({"run": str(int(found["run"]))} if found.get("run", "").isdecimal() else {})
 
 
+def is_named(name: str, named: Iterable[str]) -> bool:
+    """Whether a run or participant has all the entities of one of the names, such as `sub-01_run-2`."""
+    own = entities(name).items()
+    return any((wanted := entities(other)) and wanted.items() <= own for other in named)
+
+
 class Inheritance:
     """For the files of a dataset whose names end alike, such as `events.tsv`. Each folder is listed once."""
 
@@ -24,7 +31,8 @@ class Inheritance:
     def _in(self, folder: Path) -> list[Path]:
         if folder not in self._listed:
             pattern = rf"(?:[a-z]+-[A-Za-z0-9+]+_)*{re.escape(self.ending)}"
-            self._listed[folder] = sorted(file for file in folder.iterdir() if re.fullmatch(pattern, file.name))
+            files = folder.glob(f"*{self.ending}")
+            self._listed[folder] = sorted(file for file in files if re.fullmatch(pattern, file.name))
         return self._listed[folder]
 
     def applying(self, file: Path) -> list[list[Path]]:

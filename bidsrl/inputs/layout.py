@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import groupby, permutations
 from pathlib import Path
 
 from bidsrl.core.problems import Exit, Problem, Problems, listing, refusal, suggest
 from bidsrl.core.records import Note, Run
-from bidsrl.inputs.inheritance import Inheritance, entities
+from bidsrl.inputs.inheritance import entities, is_named
+from bidsrl.inputs.runs import inheriting_runs, own_runs
 from bidsrl.study import Exclude
 
 DATA_FOLDERS = "func|beh|eeg|meg|ieeg|nirs"
@@ -19,37 +19,10 @@ RUN = rf"sub-[^/]+/(?:ses-[^/]+/)?(?:{DATA_FOLDERS})/sub-[A-Za-z0-9+]+(?:{PAIR})
 OWN_TRIALS = re.compile(rf"{RUN}_(?:events|beh)\.tsv")
 RECORDING = re.compile(rf"{RUN}_(?:bold\.(?:nii|nii\.gz|json)|physio\.tsv\.gz|(?:eeg|meg|ieeg|nirs)\.\w+)")
 LIKE_TRIALS = re.compile(r".*(?:events|beh)\.(?!json)[^/]+")
-SERIES = ("echo", "part", "recording", "split")  # entities that tell apart the files of one run
-
-
-@dataclass(frozen=True)
-class InheritingRun(Run):
-    """A run whose events file lies above its own folder."""
-
-    root: Path
-    home: Path
-
-    @property
-    def folder(self) -> str:
-        return self.home.relative_to(self.root).as_posix()
-
-    @property
-    def dataset(self) -> Path:
-        return self.root
-
-    @property
-    def scanned(self) -> bool:
-        return self.home.name == "func"
 
 
 def natural_order(name: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
-
-
-def is_named(name: str, named: Iterable[str]) -> bool:
-    """Whether a run or participant has all the entities of one of the names, such as `sub-01_run-2`."""
-    own = entities(name).items()
-    return any((wanted := entities(other)) and wanted.items() <= own for other in named)
 
 
 def index(root: Path, participants: str, files: str) -> list[Path]:
@@ -77,8 +50,11 @@ def _task_files(root: Path, folder: str = "") -> Iterator[str]:
             yield name
 
 
-def find_runs(root: Path, task: str | None) -> tuple[str, list[Run], list[Note]]:
-    """The task, and its runs in the order that they are learned from."""
+def find_runs(root: Path, task: str | None, derivatives: Path | None = None) -> tuple[str, list[Run], list[Note]]:
+    """The task, and its runs in the order that they are learned from.
+
+    A run that inherits its events is known by its recording, or by its image in the `derivatives`.
+    """
     if not root.is_dir():
         raise refusal("There is no such folder.", "Give the BIDS dataset's folder.", root, code=Exit.MISSING_INPUT)
     task_of = {name: entities(name.rpartition("/")[2])["task"] for name in sorted(_task_files(root))}
@@ -89,66 +65,32 @@ def find_runs(root: Path, task: str | None) -> tuple[str, list[Run], list[Note]]
     if tasks and task not in tasks:
         raise refusal(f"It has no task {task!r}.", suggest(task, tasks), root, code=Exit.NOTHING_MATCHED)
     names = [name for name, own in task_of.items() if own == task]
-    runs, notes = _own_runs(root, list(filter(OWN_TRIALS.fullmatch, names)))
-    seen = {run.file for run in runs}
-    runs += _inheriting_runs(root, list(filter(RECORDING.fullmatch, names)), runs)
+    runs, notes = own_runs(root, list(filter(OWN_TRIALS.fullmatch, names)))
+    recordings = list(filter(RECORDING.fullmatch, names))
+    others = [name for name in names if LIKE_TRIALS.fullmatch(name) and not OWN_TRIALS.fullmatch(name)]
+    if others and derivatives and derivatives.is_dir():
+        images = (name for name in _task_files(derivatives) if re.fullmatch(rf"{RUN}_bold\.nii(?:\.gz)?", name))
+        recordings += [name for name in images if entities(name)["task"] == task and "_desc-preproc" in name]
+    inheriting, eventless = inheriting_runs(root, recordings, runs)
+    runs += inheriting
     if not runs:
         cause = "It has no sub-*/func/*_events.tsv or sub-*/beh/*_beh.tsv, nor a recording that inherits events."
         raise refusal(cause, "Give the top folder of a raw BIDS dataset.", root, code=Exit.INVALID_DATASET)
-    seen.update(run.file for run in runs)
-    notes += [
+    inherited = {run.file for run in inheriting}
+    notes += eventless + [
         Note(f"{name} was not read: it is not named or placed as BIDS asks, or no run inherits it.")
-        for name in names
-        if LIKE_TRIALS.fullmatch(name) and not OWN_TRIALS.fullmatch(name) and root / name not in seen
+        for name in others
+        if root / name not in inherited
     ]
     ordered = sorted(runs, key=lambda run: (*map(natural_order, _position(run)), run.name))
     _refuse_overlaps(ordered)
     return task, ordered, notes + _doubtful_orders(ordered)
 
 
-def _identity(root: Path, path: str) -> tuple[str, str, str | None]:
-    """The name, participant and session of a file's run."""
-    *folders, name = path.split("/")
-    found = entities(name)
-    participant, session = f"sub-{found['sub']}", found.get("ses")
-    if folders[:-1] != [participant, *([f"ses-{session}"] if session else [])]:
-        cause = "Its name and its folder give different participants or sessions."
-        raise refusal(cause, "Correct one of them.", root / path)
-    return name.rpartition("_")[0], participant, session
-
-
-def _own_runs(root: Path, paths: list[str]) -> tuple[list[Run], list[Note]]:
-    runs, notes = dict[str, Run](), []
-    for path in sorted(paths, key=lambda path: (path.endswith("_beh.tsv"), "/func/" not in path)):
-        run = Run(*_identity(root, path), root / path)
-        if run.name in runs:
-            text = f"{path} was not read: {runs[run.name].file.name} has that run."
-            notes.append(Note(text, run.participant, topic="A second file of trials for a run was not read"))
-        runs.setdefault(run.name, run)
-    return list(runs.values()), notes
-
-
-def _inheriting_runs(root: Path, recordings: list[str], own: list[Run]) -> list[Run]:
-    """Those that are known by a recording, and have no file of trials beside it."""
-    events, runs = Inheritance(root, "events.tsv"), dict[str, Run]()
-    beside = {person: [run.name for run in runs] for person, runs in groupby(sorted(own, key=_person), _person)}
-    for path in sorted(recordings, key=lambda path: "/func/" not in path):
-        recording = root / path
-        if not is_named(recording.name, beside.get(path.partition("/")[0], [])) and (file := events.nearest(recording)):
-            name, participant, session = _identity(root, path)
-            name = re.sub(rf"_(?:{'|'.join(SERIES)})-[^_]+", "", name)
-            runs.setdefault(name, InheritingRun(name, participant, session, file, root, recording.parent))
-    return list(runs.values())
-
-
-def _person(run: Run) -> str:
-    return run.participant
-
-
 def _refuse_overlaps(runs: list[Run]) -> None:
     """A file with no run number, beside numbered runs, may be a copy of them."""
     problems = Problems()
-    for _, own in groupby(runs, key=_person):
+    for _, own in groupby(runs, key=lambda run: run.participant):
         for whole, part in permutations(own, 2):
             if is_named(part.name, [whole.name]):
                 remedy = "Move it out of the dataset if it is a copy; else give it a run number of its own."

@@ -9,7 +9,7 @@ from bidsrl.core.problems import Problem, Problems, listing
 from bidsrl.core.records import Note
 from bidsrl.inputs.columns import Columns
 from bidsrl.inputs.functions import Scope
-from bidsrl.inputs.layout import is_named
+from bidsrl.inputs.inheritance import is_named
 from bidsrl.inputs.sheet import NONE, Sheet, Values
 from bidsrl.inputs.table import fold
 from bidsrl.study import Study
@@ -27,8 +27,7 @@ class TrialRows:
 
 def find_trials(sheet: Sheet, study: Study, problems: Problems) -> TrialRows:
     """Problems with single rows are added to `problems`, so that the other rows can still be checked."""
-    hidden = _excluded_rows(sheet, study.exclude.rows)
-    notes = _sort(sheet, study.rows.order, hidden, problems)
+    notes = _sort(sheet, study, _excluded_rows(sheet, study.exclude.rows), problems)
     hidden = _excluded_rows(sheet, study.exclude.rows)
     columns = Columns(Scope(sheet, hidden))
     start = _add_columns(columns, study)
@@ -40,7 +39,7 @@ def find_trials(sheet: Sheet, study: Study, problems: Problems) -> TrialRows:
         problems += undecided(sheet, keep, begins & ~hidden, "[rows] keep")
         kept, in_use = keep.true, np.isin(sheet.run, sheet.run[keep.data != 0])
         dropped = (begins | ~in_use) & ~kept & ~hidden
-        notes += _left_out(sheet, dropped, "[rows] keep leaves them out", "the trials")
+        notes += _left_out(sheet, dropped, "They do not meet [rows] keep", "the trials")
     notes += _left_out(sheet, hidden & begins, "The study file excludes them", "the trials")
     notes += _left_out(sheet, hidden & ~begins, "The study file excludes them", "the events")
     if start:
@@ -100,8 +99,9 @@ def _excluded_rows(sheet: Sheet, named: dict[str, list[int]]) -> np.ndarray:
     return hidden
 
 
-def _sort(sheet: Sheet, order: str | None, hidden: np.ndarray, problems: Problems) -> list[Note]:
+def _sort(sheet: Sheet, study: Study, hidden: np.ndarray, problems: Problems) -> list[Note]:
     """BIDS only recommends sorting. A row with no onset stays after the one before it."""
+    order, delicate = study.rows.order, study.rows.start or "onset" in map(fold, study.columns)
     if order == "file" or not sheet.has("onset"):
         return []
     onsets = sheet.column("onset").lenient_numbers().data.mask(hidden).groupby(sheet.run).ffill()
@@ -110,8 +110,8 @@ def _sort(sheet: Sheet, order: str | None, hidden: np.ndarray, problems: Problem
     notes, sorted_runs = [], []
     for run, place, count in zip(runs, falls[first], counts, strict=True):
         file = sheet.runs[run].file
-        # Sorting a run whose clock was restarted would interleave its halves.
-        if order is None and len(sheet.tables[run].rows) >= ORDERLY * (count + 1):
+        # Sorting a run whose clock was restarted would interleave its halves, or the rows of its trials.
+        if order is None and (delicate or len(sheet.tables[run].rows) >= ORDERLY * (count + 1)):
             cause = f"The onset goes back from {onsets[place - 1]:g} to {onsets[place]:g}, so the order is in doubt."
             remedy = 'Under [rows], give order = "file" if the rows are in the order of the trials, or else "onset".'
             problems.append(sheet.problem(place, cause, remedy))
@@ -134,7 +134,7 @@ def rows_by_run(sheet: Sheet, places: np.ndarray) -> dict[int, str]:
 
 
 def _left_out(sheet: Sheet, where: np.ndarray, why: str, what: str) -> list[Note]:
-    topic = f"{where.sum()} rows are left out ({why[0].lower()}{why[1:]})"
+    topic = f"{why}: {where.sum()} rows are left out of {what}"
     return [
         Note(f"{why}.", sheet.runs[run].participant, f"{what} of {sheet.runs[run].name} at rows {rows}", topic)
         for run, rows in rows_by_run(sheet, sheet.places[where]).items()
@@ -147,7 +147,7 @@ def passed_over(rows: TrialRows) -> list[Note]:
     for taken, places in scope.passed_over.items():
         assert scope.trial is not None
         places = places[np.isin(scope.trial[places], rows.places)]
-        topic = f"{len(places)} later or earlier rows are passed over for {taken}"
+        topic = f"{len(places)} further rows of trials are passed over for {taken},"
         for number, text in rows_by_run(scope.sheet, places).items():
             run = scope.sheet.runs[number]
             notes.append(

@@ -1,5 +1,7 @@
 """Checks over everyone's trials together: labels that would silently change the task, and doubtful behaviour."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -13,10 +15,11 @@ from bidsrl.models.options import actions, option_columns
 
 WORDS_FOR_A_MISS = {"none", "miss", "missed", "missing", "no_response", "noresponse", "omission", "timeout", "too_slow"}
 STAGES = ("acquisition", "reversal")
-RARE = 0.1  # of an equal share
+RARE, RARE_CODE = 0.1, 0.75  # of an equal share: for any label, and for one that often marks a miss
 FEW_SWITCHES, MANY_MISSED = 0.1, 0.2
 MOST_TRIALS = 20_000  # of a participant
 TELLING = 20  # so many answers do not recur by chance
+SENTINEL = r"-1|0|-?9{2,}"
 RECODE = "[columns] in the study file can recode it."
 
 
@@ -78,6 +81,9 @@ def check_labels(trials: pd.DataFrame, model: Model, runs: dict[str, Run]) -> No
         refuse(spellings["label"][other], "{!r} is also spelled in another letter case.", remedy)
     if model.needs == GO_NOGO:
         refuse(played["choice"][actions(played["choice"]).isna()], "The choice is {!r}.", f"Use go and nogo; {RECODE}")
+        if trials["missed"].any() and set(actions(played["choice"])) == {"go"}:
+            remedy = "If no response means nogo, write choice = \"if(missing(response), 'nogo', 'go')\"."
+            problems.append(Problem("Every choice is go, and the other trials count as missed.", remedy))
     elif model.pavlovian:
         odd = played["outcome"].notna() & ~played["outcome"].isin([0, played["outcome"].max()]) | (
             played["outcome"] < 0
@@ -97,11 +103,17 @@ def doubts(trials: pd.DataFrame) -> list[Note]:
     played, notes = trials[~trials["missed"]], []
     for role in ("condition", "cue", *([] if option_columns(trials) else ["choice"])):
         counts = played[role].value_counts() if role in played else pd.Series()
-        if len(rare := counts[counts < RARE * counts.mean()]):
+        coded = np.array([role == "choice" and bool(re.fullmatch(SENTINEL, label)) for label in counts.index], bool)
+        if len(rare := counts[counts < np.where(coded & (len(counts) > 2), RARE_CODE, RARE) * counts.mean()]):
             found = listing(f"{label!r} ({count})" for label, count in rare.items())
             notes.append(
                 Note(f"Few trials have the {role} {found}. Check that it is no typing error or code for a miss.")
             )
+    sizes = np.unique(played["outcome"].dropna().abs())[-2:]
+    if len(sizes) == 2 and re.fullmatch(r"9{2,}", f"{sizes[1]:.0f}") and sizes[1] > 5 * sizes[0]:
+        notes.append(
+            Note(f"Some outcomes are ±{sizes[1]:g}, far beyond the rest. If that is a code for none, {RECODE}")
+        )
     if options := option_columns(trials):
         others = played[options].notna() & played[options].ne(played["choice"], axis=0)
         for person, count in played.loc[~others.any(axis=1), "participant_id"].value_counts().items():

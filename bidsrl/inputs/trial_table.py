@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.problems import Problems
+from bidsrl.core.problems import Problem, Problems
 from bidsrl.core.records import Note
 from bidsrl.inputs.roles import Roles
 from bidsrl.inputs.rows import LACKING_RUN, TrialRows, condition, rows_by_run, undecided
@@ -25,14 +25,10 @@ def tabulate(
     times = {"onset": "onset", "duration": "duration"} | roles.onsets
     values = _evaluate(rows, roles.trials | times, [*NUMBERS, *times])
     is_trial = np.isin(sheet.places, places)
-    declared = np.zeros_like(is_trial)
-    if missed:
-        answer = "response" if model.pavlovian else "choice"
-        marks = condition(rows.columns, missed, "[trials] missed")
-        if answer in values:
-            problems += undecided(sheet, marks, is_trial & values[answer].filled, "[trials] missed")
-            values[answer] = values[answer].take(np.where(marks.true, NONE, sheet.places))
-        declared = marks.true
+    answer = "response" if model.pavlovian else "choice"
+    declared = _declared_missed(rows, missed, values.get(answer), problems) if missed else np.zeros_like(is_trial)
+    if answer in values:
+        values[answer] = values[answer].take(np.where(declared, NONE, sheet.places))
     unanswered = ~values[model.stimulus].filled
     sound = is_trial.copy()
     for role, own in values.items():
@@ -57,6 +53,17 @@ def tabulate(
     remedy = "Exclude it under [exclude] rows; or, if it is a missed trial, mark it with `missed` under [trials]."
     problems += sheet.problems(places[blank], "The row has no onset, and none of a trial's values.", remedy)
     return trials[sound[places]]
+
+
+def _declared_missed(rows: TrialRows, text: str, answers: Values | None, problems: Problems) -> np.ndarray:
+    sheet, trial, key = rows.columns.sheet, rows.columns.scope.trial, "[trials] missed"
+    marks = condition(rows.columns, text, key)
+    if answers:
+        problems += undecided(sheet, marks, np.isin(sheet.places, rows.places) & answers.filled, key)
+    if trial is not None and marks.true[np.isin(trial, rows.places)].any() and not marks.true[rows.places].any():
+        cause = f"{key} holds on no trial's first row, which is the one that counts."
+        problems.append(Problem(cause, f'To look at all its rows, write "count({text}) > 0".'))
+    return marks.true
 
 
 def _evaluate(rows: TrialRows, named: dict[str, str], numeric: list[str]) -> dict[str, Values]:

@@ -9,15 +9,16 @@ from pathlib import Path
 from bidsrl.core.problems import InputError, Problems, listing
 from bidsrl.core.records import Run
 from bidsrl.inputs.inheritance import Inheritance
-from bidsrl.inputs.layout import find_runs
+from bidsrl.inputs.layout import find_runs, natural_order
 from bidsrl.inputs.phenotype import ID, SESSION, phenotype_files
 from bidsrl.inputs.roles import OPTIONAL, OWN_NAMES
 from bidsrl.inputs.survey import FEW, Survey, survey
 from bidsrl.inputs.table import Table, fold, read_table
 from bidsrl.inputs.trials import read_behaviour
 from bidsrl.study import Study
+from bidsrl.study.behaviour import MOST_OPTION_COLUMNS
 
-MOST_FILES, MOST_COLUMNS, FIRST_ROWS = 60, 150, 8
+MOST_FILES, MOST_COLUMNS, ROWS_SHOWN = 60, 150, 10
 # What each role is, and the pieces of names that suggest it.
 ROLES = {
     "choice": ("the stimulus or action that was chosen", "choice|chose|select|pick|resp|button|key|action|decision"),
@@ -84,7 +85,7 @@ def _certain(columns: dict[str, Survey]) -> tuple[dict[str, str | list[str]], di
     wanted = [role for role in wanted if role in named and (pavlovian or role != "stage")]
     roles: dict[str, str | list[str]] = {role: named[role] for role in wanted if columns[named[role]].labels}
     if options := _like(r"^option_\d+$", columns):
-        roles["options"] = sorted(options)
+        roles["options"] = sorted(options, key=natural_order)[:MOST_OPTION_COLUMNS]
     timed = {"onset", "outcome_onset"} <= set(named)
     return roles, {"cue": named["onset"], "outcome": named["outcome_onset"]} if timed else {}
 
@@ -93,10 +94,11 @@ def _verdict(runs: list[Run], roles: dict[str, str | list[str]], events: dict[st
     if "outcome" not in roles or not {"choice", "cue"} & set(roles):
         return "As it stands it is incomplete: see [trials]."
     try:
-        trials = read_behaviour(runs, Study.model_validate({"trials": roles, "events": events}), None, False).trials
+        found = read_behaviour(runs, Study.model_validate({"trials": roles, "events": events}), None, False)
     except InputError as error:
         return f"TODO: as it stands it meets {len(error.problems)} problem(s), such as: {error.problems[0]}"
-    return f"As it stands it reads {len(trials)} trials from those files, {trials['missed'].sum()} of them missed."
+    counts = f"{len(found.trials)} trials from those files, {found.trials['missed'].sum()} of them missed"
+    return f"As it stands it reads {counts}, for the model {found.model.name}."
 
 
 def _sidecar(run: Run) -> dict[str, object]:
@@ -116,8 +118,10 @@ def _describe(columns: dict[str, Survey], tables: list[Table], sidecar: dict[str
             said = [str(about[key]) for key in ("Description", "Levels", "Units") if about.get(key)]
             yield from _comment(f"The sidecar says: {' '.join(said)}", "      ") if said else ()
     for table in tables[:1]:
-        yield from _comment(f"The first rows of {table.file.name}:")
-        for cells in [table.header, *zip(*(column[:FIRST_ROWS] for column in table.columns), strict=True)]:
+        # The first rows are often instructions and practice.
+        shown = slice(len(table.rows) // 4, len(table.rows) // 4 + ROWS_SHOWN)
+        yield from _comment(f"Some rows of {table.file.name}:")
+        for cells in [table.header, *zip(*(column[shown] for column in table.columns), strict=True)]:
             yield from _comment(" | ".join(cell.strip()[:30] for cell in cells), "  ")[:1]
 
 
@@ -127,7 +131,7 @@ def _rows(columns: dict[str, Survey], tables: list[Table]) -> Iterator[str]:
     for name in kinds[:1]:
         yield from _comment(f"TODO: if {name} tells apart the rows of one trial, say which row begins a trial.")
         stimuli = _like("stim|cue|option|start|present|offer|choice|cs", columns[name].labels)
-        example = re.split("[:'\"]", (stimuli or columns[name].labels)[0])[0]
+        example = re.split("[:'\"]", (stimuli or columns[name].labels)[0])[0].rpartition(" ")[2]
         yield "# start = " + _toml(f"contains(`{name}`, '{example}')")
     for name in _like("^trial_?(n|no|nr|num|number|id|index)?$", columns)[:1]:
         if max(columns[name].counts.values(), default=0) > columns[name].files:
@@ -146,7 +150,8 @@ def _rows(columns: dict[str, Survey], tables: list[Table]) -> Iterator[str]:
 
 def _trials(columns: dict[str, Survey], roles: dict[str, str | list[str]]) -> Iterator[str]:
     yield "\n[trials]"
-    yield from (f"{role} = {_toml(name)}" for role, name in roles.items())
+    for role, name in roles.items():
+        yield f"{role} = {_toml(name)}  # by its name" + (f": {ROLES[role][0]}" if role in ROLES else "")
     free = [name for name, column in columns.items() if name not in roles.values() and column.labels]
     for role, (meaning, pattern) in ROLES.items():
         if role in roles:
@@ -154,7 +159,9 @@ def _trials(columns: dict[str, Survey], roles: dict[str, str | list[str]]) -> It
         guesses = [name for name in _like(pattern, free) if role == "response_time" or not _like(TIMES, [name])]
         needed = role == "outcome" or (role == "choice" and "cue" not in roles)
         hint = f" By name, perhaps: {listing(guesses)}." if guesses else " No column's name suggests it." * needed
-        yield from _comment(f"{'TODO: could not tell' if needed else 'Optional:'} the {role}, {meaning}.{hint}")
+        yield from _comment(
+            f"TODO: could not tell {role}: {meaning}.{hint}" if needed else f"Optional: {meaning}.{hint}"
+        )
         yield f"# {role} = {_toml(guesses[:2] if role == 'options' else (guesses or [''])[0])}"
     yield "# TODO: a trial with no choice is missed. If something else marks a miss, such as -1, say so:"
     yield '# missed = "response == -1"'

@@ -12,7 +12,8 @@ from bidsrl.core.problems import Exit, Problem, Problems, listing, refusal, sugg
 from bidsrl.core.records import Note, Run
 from bidsrl.inputs.filters import read_filter
 from bidsrl.inputs.fmriprep import Pairing, find_derivatives, find_scans
-from bidsrl.inputs.layout import find_runs, is_named, without_excluded
+from bidsrl.inputs.inheritance import is_named
+from bidsrl.inputs.layout import find_runs, without_excluded
 from bidsrl.inputs.model_file import model_from_option
 from bidsrl.inputs.study_file import find_study, read_study
 from bidsrl.inputs.trials import Behaviour, read_trials, ready_to_fit
@@ -66,7 +67,7 @@ def make_plan(options: Options) -> Plan:
     runs: list[Run] = []
     if readable or not root.is_dir():
         with problems.collect(study_file):
-            task, found, notes = find_runs(root, options.task or study.task)
+            task, found, notes = find_runs(root, options.task or study.task, derivatives)
             everyone = sorted({folder.name for folder in root.glob("sub-*/")})
             asked = _asked_for(options, everyone)
             runs, excluded = without_excluded(found, study.exclude, derivatives)

@@ -6,6 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from bidsrl.study.section import Section
 
+MOST_OPTION_COLUMNS = 100
+
 
 class Column(Section):
     source: str = Field(alias="from")
@@ -25,7 +27,7 @@ class Rows(Section):
 
 class Trials(Section):
     choice: str | None = None
-    options: Annotated[list[str], Field(max_length=100)] = []
+    options: Annotated[list[str], Field(max_length=MOST_OPTION_COLUMNS)] = []
     missed: str | None = None
     cue: str | None = None
     response: str | None = None
