@@ -46,10 +46,8 @@ class Columns:
 
     def evaluate(self, text: str) -> Values:
         expression = self.parse(text)
-        if expression.columns == [text]:
-            return self.column(text)
         if unknown := [name for name in expression.columns if not self.has(name)]:
-            raise refusal(f"In {text[:200]!r}: There is no column {unknown[0]!r}.", suggest(unknown[0], self.names))
+            raise refusal(f"No file of trials has a column {unknown[0]!r}.", suggest(unknown[0], self.names))
         return replace(expression.run(self._perform), name=text)
 
     def column(self, name: str) -> Values:
@@ -59,7 +57,8 @@ class Columns:
 
     def of_trials(self, text: str, places: np.ndarray) -> Values:
         """A trial has its first row's value. A column that no first row has is looked for in the others."""
-        values = self.evaluate(text)
+        # A column that no file has is reported for each of them.
+        values = self.column(text) if self.parse(text).columns == [text] else self.evaluate(text)
         own = (values.filled & ~self.sheet.absent(values))[places].any() or text in ("onset", "duration")
         if self.scope.trial is not None and not own:
             return only(self.scope, values)

@@ -93,8 +93,14 @@ def _one_of(scope: Scope, values: Values, *others: Values) -> Values:
 
 
 def _constant(values: Values, kind: type) -> Any:
-    found = (values.lenient_numbers() if kind is int else values.text()).data.unique()
-    if len(found) != 1 or pd.isna(found[0]) or not found[0] or kind(found[0]) != found[0]:
+    found = values.data.unique()
+    if (
+        len(found) != 1
+        or pd.isna(found[0])
+        or not found[0]
+        or values.numeric != (kind is int)
+        or kind(found[0]) != found[0]
+    ):
         wanted = "a whole number other than 0" if kind is int else "text in quotes"
         raise refusal(f"{values.name} is given where a constant is needed.", f"Give {wanted}.")
     return kind(found[0])
@@ -195,7 +201,7 @@ EVENT_FUNCTIONS = {
     "if": Function(3, 3, _if),
     "otherwise": Function(2, 100, _otherwise),
     "one_of": Function(2, 100, _one_of),
-    "number": Function(1, 1, lambda scope, values: values.lenient_numbers()),
+    "number": Function(1, 1, lambda scope, values: scope.sheet.lenient_numbers(values)),
     "contains": Function(2, 2, _contains),
     "part": Function(3, 3, _part),
     "letters": Function(3, 3, _letters),

@@ -104,7 +104,7 @@ def _sort(sheet: Sheet, study: Study, hidden: np.ndarray, problems: Problems) ->
     order, delicate = study.rows.order, study.rows.start or "onset" in map(fold, study.columns)
     if order == "file" or not sheet.has("onset"):
         return []
-    onsets = sheet.column("onset").lenient_numbers().data.mask(hidden).groupby(sheet.run).ffill()
+    onsets = sheet.lenient_numbers(sheet.column("onset")).data.mask(hidden).groupby(sheet.run).ffill()
     falls = sheet.places[onsets.groupby(sheet.run).diff() < 0]
     runs, first, counts = np.unique(sheet.run[falls], return_index=True, return_counts=True)
     notes, sorted_runs = [], []

@@ -67,9 +67,6 @@ class Values:
         """Text in which equal whole numbers are spelled alike."""
         return self.text().convert(label)
 
-    def lenient_numbers(self) -> "Values":
-        return self if self.numeric else self.convert(to_number, float)
-
 
 class Fault(NamedTuple):
     cause: str
@@ -98,6 +95,11 @@ class Sheet:
     def has(self, name: str) -> bool:
         return fold(name) in self._folded
 
+    def locate(self, runs: pd.Series, rows: pd.Series) -> np.ndarray:
+        """The places of these rows of these named runs."""
+        numbers = runs.map({run.name: number for number, run in enumerate(self.runs)})
+        return pd.MultiIndex.from_arrays([self.run, self.row]).get_indexer(pd.MultiIndex.from_arrays([numbers, rows]))
+
     def values(self, name: str, data: Any, dtype: type | str = float) -> Values:
         series = pd.Series(data, pd.RangeIndex(len(self.places)), dtype=dtype)
         return Values(name, series, np.full(len(self.places), NONE), self.places)
@@ -106,7 +108,7 @@ class Sheet:
         cells, lacking = [], np.full(len(self.tables), NONE)
         for number, table in enumerate(self.tables):
             try:
-                cells += with_decimal_points(table.text(name))
+                cells += table.text(name)
             except InputError as error:
                 if table.has(name):
                     raise
@@ -130,14 +132,24 @@ class Sheet:
         lacks = np.array([*(fault.about is None for fault in self._faults), False])
         return lacks[values.faults // len(self.places)]
 
+    def lenient_numbers(self, values: Values) -> Values:
+        """Missing where a cell is no number. Each file has its own decimal mark."""
+        if values.numeric:
+            return values
+        if "," in "".join(values.data.dropna().unique()):
+            by_run = np.split(values.data.to_numpy(object, na_value=None), np.unique(self.run_start)[1:])
+            cells = [cell for own in by_run for cell in with_decimal_points(own.tolist())]
+            values = replace(values, data=pd.Series(cells, dtype="str"))
+        return values.convert(to_number, float)
+
     def numbers(self, values: Values) -> Values:
-        found = values.lenient_numbers()
+        found = self.lenient_numbers(values)
         wordy = values.filled & ~found.filled
         remedy = f"{PLAIN_NUMBER} If the column mixes words and numbers, read it with number() in the study file."
         return found.failing(self.fault(values, wordy, "which is not clearly a number.", remedy))
 
     def truth(self, values: Values) -> Values:
-        found = values.lenient_numbers()
+        found = self.lenient_numbers(values)
         other = values.data.notna().to_numpy() & ~found.data.isin([0, 1]).to_numpy()
         remedy = "In the study file, compare it with a value, as in phase == 'test'."
         return found.failing(self.fault(values, other, "where a condition is needed.", remedy))

@@ -14,7 +14,7 @@ from bidsrl.inputs.text import read_text
 from bidsrl.study import Study
 
 DEFAULT_STUDY = "code/bidsrl.toml"
-MOST_DOTS, MOST_EXPLAINED = 200, 100
+MOST_DOTS, MOST_EXPLAINED = 30, 100
 
 
 def find_study(root: Path, given: Path | None) -> Path | None:
@@ -26,7 +26,9 @@ def read_study(file: Path | None) -> Study:
         return Study()
     text = read_text(file, largest_mb=1)
     # The time to parse a dotted key grows with the square of its length.
-    if re.search(rf"(?m)^[^#=\n.]*(?:\.[^#=\n.]*){{{MOST_DOTS}}}", text):
+    if re.search(
+        rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.){{0,99}}+"|'[^'\n]{{0,99}}+')[ \t]*+){{{MOST_DOTS}}}""", text
+    ):
         raise refusal(f"A key has {MOST_DOTS} or more parts.", "Check that it is the right file.", file)
     try:
         return Study.model_validate(tomllib.loads(text))
@@ -34,7 +36,7 @@ def read_study(file: Path | None) -> Study:
         raise InputError(*(_explain(file, dict(detail)) for detail in error.errors()[:MOST_EXPLAINED])) from None
     except (ValueError, RecursionError) as error:
         line = re.search(r"at line (\d+)", str(error))
-        remedy = "Put text in straight quotes, and give each key and [section] once."
+        remedy = "Use plain spaces, put text in straight quotes, and give each key and [section] once."
         raise refusal(f"It is not valid TOML: {error}.", remedy, file, line and int(line[1])) from None
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -182,7 +183,8 @@ def to_number(cell: str) -> float:
 
 
 def usual_spellings(labels: Iterable[str]) -> dict[str, str]:
-    """Each label's commonest spelling among those that differ from it only in letter case."""
+    """Each label's commonest spelling among those that differ only in letter case, width or a final full stop."""
     counts = Counter(labels)
-    usual = {spelling.casefold(): spelling for spelling, _ in reversed(counts.most_common())}
-    return {spelling: usual[spelling.casefold()] for spelling in counts}
+    plain = {spelling: unicodedata.normalize("NFKC", spelling).casefold().removesuffix(".") for spelling in counts}
+    usual = {plain[spelling]: spelling for spelling, _ in reversed(counts.most_common())}
+    return {spelling: usual[plain[spelling]] for spelling in counts}

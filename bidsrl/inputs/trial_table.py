@@ -101,11 +101,14 @@ def _check_rows(trials: pd.DataFrame, sheet: Sheet, problems: Problems) -> None:
         )
 
 
-def unrewarded(trials: pd.DataFrame, sheet: Sheet, stimulus: str) -> list[Note]:
-    places = trials.index[~trials["missed"] & trials["outcome"].isna()].to_numpy()
-    fact = f"have a {stimulus} but no outcome, so teach nothing"
-    topic = f"{len(places)} trials {fact},"
-    return [
-        Note(f"{sheet.runs[run].file.name}: rows {rows} {fact}.", sheet.runs[run].participant, topic=topic)
-        for run, rows in rows_by_run(sheet, places).items()
-    ]
+def odd_outcomes(trials: pd.DataFrame, sheet: Sheet, stimulus: str) -> list[Note]:
+    notes, missed, outcome = [], trials["missed"], trials["outcome"]
+    for where, fact in (
+        (~missed & outcome.isna(), f"have a {stimulus} but no outcome, so teach nothing"),
+        (missed & (outcome.fillna(0) != 0), "are missed, so their outcomes teach nothing"),
+    ):
+        topic = f"{where.sum()} trials {fact},"
+        for number, rows in rows_by_run(sheet, trials.index[where].to_numpy()).items():
+            run = sheet.runs[number]
+            notes.append(Note(f"{run.file.name}: rows {rows} {fact}.", run.participant, topic=topic))
+    return notes

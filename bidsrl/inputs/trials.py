@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.problems import Problems, refusal
+from bidsrl.core.problems import Problems, check_columns, refusal
 from bidsrl.core.records import Note, Run
 from bidsrl.inputs.physio import score_responses
 from bidsrl.inputs.roles import Roles, assign_roles, expected_names
@@ -14,7 +14,7 @@ from bidsrl.inputs.rows import TrialRows, find_trials, passed_over
 from bidsrl.inputs.screening import check_labels, check_repeats, check_sizes, doubts, screen_switching, unify_spellings
 from bidsrl.inputs.sheet import Sheet
 from bidsrl.inputs.table import Table, read_table
-from bidsrl.inputs.trial_table import tabulate, unrewarded
+from bidsrl.inputs.trial_table import odd_outcomes, tabulate
 from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN, Model
 from bidsrl.models.registry import MODELS
 from bidsrl.study import Study
@@ -38,8 +38,11 @@ class Behaviour:
 
     def column(self, name: str, numeric: bool) -> pd.Series:
         """Any column of the events files or of [columns], for each trial. It is missing in the runs that lack it."""
-        sheet, places = self.rows.columns.sheet, self.rows.places
-        values = self.rows.columns.of_trials(name, places)
+        columns, sheet = self.rows.columns, self.rows.columns.sheet
+        if not columns.has(name):
+            check_columns([name], columns.names)
+        places = sheet.locate(self.trials["run"], self.trials["row"])
+        values = columns.of_trials(name, self.rows.places)
         values = sheet.numbers(values) if numeric else values.labels()
         matters = ~sheet.absent(values)[places] & ~self.trials["missed"].to_numpy()
         sheet.explain(values.faults[places[matters]]).raise_any()
@@ -96,7 +99,7 @@ def read_trials(runs: list[Run], study: Study, model: Model | None, timed: bool)
         raise nothing
     assert model
     notes += [Note(f"{run.file.name} has no rows.", run.participant, run.name) for run in runs if not tables[run].rows]
-    notes += rows.columns.notes + rows.notes + passed_over(rows) + unrewarded(trials, sheet, model.stimulus)
+    notes += rows.columns.notes + rows.notes + passed_over(rows) + odd_outcomes(trials, sheet, model.stimulus)
     if all(run.session is None for run in runs):
         trials = trials.drop(columns="session")
     used = {name: by_name[name] for name in trials["run"].unique()}
@@ -130,5 +133,4 @@ def ready_to_fit(behaviour: Behaviour, study: Study) -> Behaviour:
         runs={name: runs[name] for name in trials.loc[kept, "run"].unique()},
         trials=trials[kept].reset_index(drop=True),
         notes=notes,
-        rows=replace(behaviour.rows, places=behaviour.rows.places[kept]),
     )
