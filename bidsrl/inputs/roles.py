@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bidsrl.core.problems import refusal
 from bidsrl.core.records import Note
 from bidsrl.core.syntax import NAME, TEXT
-from bidsrl.design.matrix import onset_column
+from bidsrl.design.task import onset_column
 from bidsrl.inputs.table import fold
 from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN
 from bidsrl.study import Study
