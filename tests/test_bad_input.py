@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from support import bidsrl_cli, contents, edit_text, edit_tsv, only
 
+from bidsrl.core.options import Options
+from bidsrl.pipeline.plan import make_plan
+
 EVENTS = "sub-02/func/*run-1_events.tsv"
 FUNC = "derivatives/fmriprep/sub-02/func/*run-1"
 
@@ -49,6 +52,11 @@ FAULTS = {
     "code in the study": (in_study('"rw"', '"mine.py"'), 65, ["only with --model"]),
     "nothing to freeze": (in_study('"rw"', '"rw"\nfrozen = "earlier"'), 66, ["no fit to freeze"]),
     "relative onsets": (in_table(EVENTS, lambda t: t.assign(outcome_onset=3)), 65, ["before the previous trial"]),
+    "0 for no onset": (
+        in_table(EVENTS, lambda t: t.assign(outcome_onset=t["outcome_onset"].mask(t.index == 9, 0))),
+        65,
+        ["row 11", "before the previous trial"],
+    ),
     "bad formula": (in_study("caps ~", "caps ~ *"), 65, ["unexpected '*'"]),
     "missing column": (in_table(EVENTS, lambda t: t.drop(columns="outcome")), 65, ["run-1_events.tsv", "[trials]"]),
     "choice not offered": (
@@ -61,17 +69,38 @@ FAULTS = {
         65,
         ["onset is outside", "seconds"],
     ),
-    "no image": (lambda root: only(root, f"{FUNC}*bold.nii.gz").unlink(), 66, ["run-1_events.tsv", "no preprocessed"]),
-    "no mask": (lambda root: only(root, f"{FUNC}*mask.nii.gz").unlink(), 66, ["no brain mask"]),
     "no events": (lambda root: only(root, EVENTS).unlink(), 65, ["bold.nii.gz", "No events file"]),
-    "no sidecar": (lambda root: only(root, f"{FUNC}*bold.json").unlink(), 65, ["RepetitionTime is missing"]),
-    "broken sidecar": (lambda root: only(root, f"{FUNC}*bold.json").write_text("{"), 16, ["bold.json"]),
-    "short confounds": (in_table(f"{FUNC}*.tsv", lambda t: t[:-3]), 65, ["timeseries.tsv", "rows, but the image has"]),
-    "empty confound": (in_table(f"{FUNC}*.tsv", lambda t: t.assign(rot_x=np.nan)), 65, ["row 3", "rot_x is n/a"]),
     "two spaces": (second_space, 64, ["--space", "MNI152NLin2009cAsym, MNI152NLin6Asym:res-02"]),
     "atlas as a mask": (region(np.arange(8.0)), 65, ["amygdala_right.nii.gz", "7 different values"]),
     "region elsewhere": (region(np.ones(8), shift=500), 65, ["covers no voxel"]),
 }
+FAILURES = {
+    "no image": (lambda root: only(root, f"{FUNC}*bold.nii.gz").unlink(), 66, ["run-1_events.tsv", "no preprocessed"]),
+    "no mask": (lambda root: only(root, f"{FUNC}*mask.nii.gz").unlink(), 66, ["no brain mask"]),
+    "no sidecar": (lambda root: only(root, f"{FUNC}*bold.json").unlink(), 65, ["RepetitionTime is missing"]),
+    "broken sidecar": (lambda root: only(root, f"{FUNC}*bold.json").write_text("{"), 65, ["bold.json, row 1"]),
+    "short confounds": (in_table(f"{FUNC}*.tsv", lambda t: t[:-3]), 65, ["timeseries.tsv", "rows, but the image has"]),
+    "empty confound": (in_table(f"{FUNC}*.tsv", lambda t: t.assign(rot_x=np.nan)), 65, ["row 3", "rot_x is n/a"]),
+    "damaged header": (lambda root: only(root, f"{FUNC}*bold.nii.gz").write_text("x"), 65, ["image is damaged"]),
+    "damaged mask": (lambda root: only(root, f"{FUNC}*mask.nii.gz").write_text("x"), 65, ["mask.nii.gz", "damaged"]),
+    "uneven volumes": (
+        lambda root: only(root, f"{FUNC}*bold.json").write_text('{"VolumeTiming": [0, 2, 5]}'),
+        65,
+        ["has VolumeTiming"],
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAILURES)
+def test_faulty_images_fail_only_their_participant(study, tmp_path, fault):
+    damage, code, phrases = FAILURES[fault]
+    damage(study)
+    options = Options(study, tmp_path / "out", participant_label=["01", "02"])
+    plan = make_plan(options)
+    assert (list(plan.failures), plan.participants, list(plan.imaging.scans)) == (["sub-02"], ["sub-01"], ["sub-01"])
+    assert "sub-02" in plan.behaviour.participants
+    result = bidsrl_cli(study, tmp_path / "out", "participant", "--dry-run", "--participant-label", "02")
+    assert (result.code, [phrase for phrase in phrases if phrase not in result.text]) == (code, []), result.text
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -86,9 +115,9 @@ def test_faults_stop_the_run_at_once(study, tmp_path, fault):
 def test_problems_are_shown_together(study, tmp_path):
     faults = ["bad formula", "missing column", "short confounds"]
     for fault in faults:
-        FAULTS[fault][0](study)
+        (FAULTS | FAILURES)[fault][0](study)
     text = bidsrl_cli(study, tmp_path / "out", "participant").text
-    assert all(phrase in text for fault in faults for phrase in FAULTS[fault][2])
+    assert all(phrase in text for fault in faults for phrase in (FAULTS | FAILURES)[fault][2])
 
 
 @pytest.mark.parametrize(

@@ -205,6 +205,13 @@ def test_likely_slips_are_flagged(tmp_path, study, last, phrase):
     assert phrase in " ".join(note.text for note in read(tmp_path, study, events).notes)
 
 
+def test_a_minus_sign_is_not_taken_for_part_of_a_name(tmp_path):
+    events = "onset|choice|outcome|outcome_onset|RT (ms)\n1|a|7|3|500"
+    study = "columns = { a = 'outcome-onset', b = '-outcome', c = 'rt (ms)', d = '`RT (ms)` / 1000' }"
+    found = read(tmp_path, study, events)
+    assert [found.column(name, numeric=True)[0] for name in "abcd"] == [6, -7, 500, 0.5]
+
+
 def test_a_faulty_column_is_refused_only_when_it_is_used(tmp_path):
     found = read(tmp_path, "", "onset|choice|outcome|rating\n1|a|1|3\n2|n/a|too slow|none\n3|b|0|high")
     with pytest.raises(InputError, match="row 4: rating is 'high'") as raised:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from support_events import write
 
 from bidsrl import InputError
 from bidsrl.inputs.confounds import MOTION, read_confounds
@@ -22,17 +23,12 @@ SAVED_AS = {
     "title and empty rows": lambda text: "Study 1, pilot\n\n" + text.replace("\n12", "\n\t\t\t\t\n\n12"),
     "header case": lambda text: text.replace("choice", "Choice").replace("onset", "ONSET"),
     "value case": lambda text: text.replace("loss\t2", "Loss\t2"),
+    "a full stop": lambda text: text.replace("loss\t2", "loss.\t2"),
     "other missing marks": lambda text: text.replace("n/a\tn/a", "NaN\t"),
     "whole numbers as floats": lambda text: text.replace("\t2\t", "\t2.0\t"),
     "trailing separators": lambda text: text.replace("\n", "\t\n"),
     "unsorted": lambda text: "".join(np.array(text.splitlines(keepends=True))[[0, 4, 2, 1, 3]]),
 }
-
-
-def write(root, name, text):
-    (root / name).parent.mkdir(parents=True, exist_ok=True)
-    (root / name).write_bytes(text.encode())
-    return root / name
 
 
 def behaviour(root, text, **study):

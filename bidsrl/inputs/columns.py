@@ -10,7 +10,7 @@ from bidsrl.core.problems import refusal, suggest
 from bidsrl.core.records import Note
 from bidsrl.inputs.functions import EVENT_FUNCTIONS, Scope, only, operate
 from bidsrl.inputs.sheet import Values
-from bidsrl.inputs.table import clean, fold, label
+from bidsrl.inputs.table import Table, clean, fold, label
 from bidsrl.study.behaviour import Column
 
 FUNCTIONS = ARITIES | {name: range(one.least, one.most + 1) for name, one in EVENT_FUNCTIONS.items()}
@@ -25,9 +25,21 @@ class Columns:
         self.notes: list[Note] = []
         self._made: dict[str, Values] = {}
         self._read: dict[str, Values] = {}
+        self._evaluated: dict[str, Values] = {}  # the expressions that have roles, by their text
 
     def has(self, name: str) -> bool:
-        return fold(name) in self._made or self.sheet.has(name)
+        return name in self._evaluated or fold(name) in self._made or self.sheet.has(name)
+
+    def tables(self) -> list[Table]:
+        """Each run's file, with the columns that could be computed for it."""
+        tables, sheet = list(self.sheet.tables), self.sheet
+        in_file_order = np.lexsort((sheet.row, sheet.run))
+        ends = np.cumsum([len(table.rows) for table in tables])[:-1]
+        for values in [*self._made.values(), *self._evaluated.values()]:
+            lacking = set(sheet.run[sheet.absent(values)].tolist())
+            for run, cells in enumerate(np.split(values.text().data.fillna("").to_numpy()[in_file_order], ends)):
+                tables[run] = tables[run] if run in lacking else tables[run].with_column(values.name, cells.tolist())
+        return tables
 
     def add(self, name: str, column: Column) -> None:
         values = self.evaluate(column.source)
@@ -39,8 +51,8 @@ class Columns:
         self.names.append(name)
 
     def parse(self, text: str) -> Expression:
-        """A column's name may hold any character, so it is looked for first."""
-        if self.has(text) or not re.search(EXPRESSION_SIGNS, text):
+        """A column's name may hold any character. It must then be spelled out: `a-b` is not the column `a_b`."""
+        if not re.search(EXPRESSION_SIGNS, text) or text.casefold() in map(str.casefold, self.names):
             return Expression(text, (Instruction(column=text),))
         return Expression.parse(text, FUNCTIONS)
 
@@ -58,7 +70,10 @@ class Columns:
     def of_trials(self, text: str, places: np.ndarray) -> Values:
         """A trial has its first row's value. A column that no first row has is looked for in the others."""
         # A column that no file has is reported for each of them.
-        values = self.column(text) if self.parse(text).columns == [text] else self.evaluate(text)
+        if self.parse(text).columns == [text]:
+            values = self.column(text)
+        else:
+            values = self._evaluated[text] = self._evaluated.get(text) or self.evaluate(text)
         own = (values.filled & ~self.sheet.absent(values))[places].any() or text in ("onset", "duration")
         if self.scope.trial is not None and not own:
             return only(self.scope, values)

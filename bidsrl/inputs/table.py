@@ -134,7 +134,7 @@ def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str]:
     """Its line and its separator."""
 
     def evidence(candidate: tuple[int, str]) -> tuple[int, int]:
-        names = lines[candidate[0]].split(candidate[1])
+        names = lines[candidate[0]].replace('"', "").split(candidate[1])
         found = len(wanted.intersection(map(fold, names)))
         return found, 0 if found else len(names)
 
@@ -144,7 +144,7 @@ def _find_header(lines: list[str], wanted: set[str]) -> tuple[int, str]:
 
 
 def fold(name: str) -> str:
-    return "_".join(name.replace("-", " ").replace("_", " ").replace('"', " ").casefold().split()) or name
+    return "_".join(name.casefold().split()).replace("-", "_")
 
 
 def clean(cell: str) -> str | None:

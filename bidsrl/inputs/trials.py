@@ -1,6 +1,7 @@
 """From everyone's events files to one table with a row per trial."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,20 @@ class Behaviour:
     model: Model
     # The roles, each event's onset, and participant_id, run, row, missed, onset and duration.
     trials: pd.DataFrame
-    tables: dict[str, Table]  # by run: every file that was read, as it is
     notes: list[Note]
     rows: TrialRows
+
+    @cached_property
+    def tables(self) -> dict[str, Table]:
+        """By run, with all of the file's rows and columns, and the computed ones."""
+        columns = self.rows.columns
+        return {run.name: table for run, table in zip(columns.sheet.runs, columns.tables(), strict=True)}
+
+    @property
+    def left_out(self) -> set[Run]:
+        """The runs that have rows, none of which is used."""
+        sheet = self.rows.columns.sheet
+        return {run for run, table in zip(sheet.runs, sheet.tables, strict=True) if table.rows} - {*self.runs.values()}
 
     def has_column(self, name: str) -> bool:
         return self.rows.columns.has(name)
@@ -103,8 +115,7 @@ def read_trials(runs: list[Run], study: Study, model: Model | None, timed: bool)
     if all(run.session is None for run in runs):
         trials = trials.drop(columns="session")
     used = {name: by_name[name] for name in trials["run"].unique()}
-    files = {run.name: table for run, table in tables.items()}
-    return Behaviour(used, roles, model, trials.reset_index(drop=True), files, notes + doubts(trials), rows)
+    return Behaviour(used, roles, model, trials.reset_index(drop=True), notes + doubts(trials), rows)
 
 
 def ready_to_fit(behaviour: Behaviour, study: Study) -> Behaviour:

@@ -145,13 +145,12 @@ def _pair(
     if wanted.allowed and not any(wanted.keeps(run.name, whole=False) for run in runs if run.scanned):
         raise wanted.matches_nothing()
     own = [run for run in runs if run.participant in asked and run.scanned and not is_named(run.name, left_out)]
-    emptied = []
     if behaviour:
         having = set(behaviour.participants)
         own = [run for run in own if run.participant in having]
-        emptied = [run for run in own if run.name not in behaviour.runs and behaviour.tables[run.name].rows]
+    unused = behaviour.left_out if behaviour else set()
     confounds = {name for glm in study.glm.values() for name in glm.confounds}
-    return find_scans(derivatives, task, own, options.space, confounds, left_out, wanted, set(emptied))
+    return find_scans(derivatives, task, own, options.space, confounds, left_out, wanted, unused)
 
 
 def _behaviour_only(root: Path) -> Note:
