@@ -212,6 +212,15 @@ def test_a_minus_sign_is_not_taken_for_part_of_a_name(tmp_path):
     assert [found.column(name, numeric=True)[0] for name in "abcd"] == [6, -7, 500, 0.5]
 
 
+def test_units_are_removed_and_the_last_press_can_count(tmp_path):
+    events = "onset|key|pay\n1|n/a|-$0.25\n2|a|n/a\n3|b|n/a\n4|n/a|$1\n5|a|n/a"
+    study = """
+        rows = { start = "!missing(pay)" }
+        trials = { choice = "last(key)", outcome = "without(pay, '$')" }
+    """
+    assert cells(read(tmp_path, study, events).trials[["choice", "outcome"]]) == [["b", -0.25], ["a", 1]]
+
+
 def test_a_faulty_column_is_refused_only_when_it_is_used(tmp_path):
     found = read(tmp_path, "", "onset|choice|outcome|rating\n1|a|1|3\n2|n/a|too slow|none\n3|b|0|high")
     with pytest.raises(InputError, match="row 4: rating is 'high'") as raised:

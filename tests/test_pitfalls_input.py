@@ -124,6 +124,13 @@ def test_spaces_and_resolutions_are_chosen_and_voxel_sizes_come_from_headers(roo
     assert [scans(plan(root, space=space))[0].grid.affine[0, 0] for space in ("A:res-2", "B", "T1w")] == [5, 4, 3]
 
 
+def test_runs_on_different_grids_fail_their_participant(root):
+    for run, voxel in {"sub-1_task-x_run-1": 2, "sub-1_task-x_run-2": 3, "sub-2_task-x_run-1": 2}.items():
+        scan(root, run, voxel=voxel)
+    found = plan(root)
+    assert (found.participants, "one resolution" in found.failures["sub-1"][0].remedy) == (["sub-2"], True)
+
+
 def test_one_of_a_thousand_participants_is_planned_in_seconds(root):
     rows = "".join(f"{trial / 3}\t{'ab'[trial % 2]}\t{trial % 3}\n" for trial in range(100))
     for person in range(1, 1001):

@@ -8,7 +8,8 @@ import numpy as np
 from bidsrl.core.expression import ARITIES, Expression, Instruction
 from bidsrl.core.problems import refusal, suggest
 from bidsrl.core.records import Note
-from bidsrl.inputs.functions import EVENT_FUNCTIONS, Scope, only, operate
+from bidsrl.inputs.functions import EVENT_FUNCTIONS, operate
+from bidsrl.inputs.scope import Scope, only
 from bidsrl.inputs.sheet import Values
 from bidsrl.inputs.table import Table, clean, fold, label
 from bidsrl.study.behaviour import Column

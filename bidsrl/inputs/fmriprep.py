@@ -30,6 +30,10 @@ class Pairing:
     failures: dict[str, list[Problem]] = field(default_factory=dict)  # by participant; they have no scans
     notes: list[Note] = field(default_factory=list)
 
+    @property
+    def problems(self) -> list[Problem]:
+        return [problem for own in self.failures.values() for problem in own]
+
 
 def find_derivatives(root: Path, given: Path | None) -> Path | None:
     """Before version 21, the output folder held fmriprep/ and freesurfer/."""
@@ -86,9 +90,10 @@ def find_scans(
     remedy = f"Add its events file, or list the run {LEAVE_OUT}."
     orphans = [Problem("No events file matches this image.", remedy, file) for file in sorted(unpaired)]
     failed = {person: list(problems) for person, problems in failures.items() if problems}
+    pairing = Pairing([scan for person, own in scans.items() if person not in failed for scan in own], failed, notes)
     if orphans:
-        Problems(orphans + [problem for problems in failed.values() for problem in problems]).raise_any()
-    return Pairing([scan for person, own in scans.items() if person not in failed for scan in own], failed, notes)
+        Problems(orphans + pairing.problems).raise_any()
+    return pairing
 
 
 def _list_files(root: Path, task: str, runs: list[Run], excluded: list[str]) -> dict[str, list[Path]]:

@@ -1,7 +1,7 @@
 """The functions of the study file's expressions over events."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -11,41 +11,11 @@ import pandas as pd
 from bidsrl.core.operations import FUNCTIONS, OPERATORS
 from bidsrl.core.problems import refusal
 from bidsrl.inputs.inheritance import entities
-from bidsrl.inputs.sheet import NONE, Sheet, Values
-from bidsrl.inputs.table import clean, to_number
+from bidsrl.inputs.scope import Scope, count, meeting, only, pick
+from bidsrl.inputs.sheet import NONE, Values
+from bidsrl.inputs.table import clean
 
 LONGEST_TEXT = 1000
-
-
-@dataclass
-class Scope:
-    """What a function sees besides its arguments."""
-
-    sheet: Sheet
-    hidden: np.ndarray  # the rows that the study file excludes
-    trial: np.ndarray | None = None  # for each place, that of its trial's first row
-    # For each function that took one of a trial's several rows: those that it passed over.
-    passed_over: dict[str, np.ndarray] = field(default_factory=dict)
-
-    def within_trials(self, values: Values, condition: Values | None = None) -> tuple[Values, pd.Series]:
-        """The values, and the places that match by their trial's. A row that might match does, with its fault."""
-        if self.trial is None:
-            raise refusal(
-                "There are no trials of several rows yet.", "Give `start` under [rows], from earlier columns."
-            )
-        values, matching = _matching(self, values, condition)
-        matching = matching & ~self.hidden & (self.trial != NONE)
-        return values, pd.Series(self.sheet.places[matching], self.trial[matching])
-
-    def spread(self, by_trial: pd.Series, default: int = NONE) -> np.ndarray:
-        return by_trial.reindex(self.trial, fill_value=default).to_numpy()
-
-
-def _matching(scope: Scope, values: Values, condition: Values | None) -> tuple[Values, np.ndarray]:
-    if condition is None:
-        return values, values.filled
-    condition = scope.sheet.truth(condition)
-    return values.failing(condition.faults), condition.true | condition.faulty
 
 
 def _computed(scope: Scope, data: Any, *operands: Values, dtype: type | str = float) -> Values:
@@ -53,16 +23,11 @@ def _computed(scope: Scope, data: Any, *operands: Values, dtype: type | str = fl
     return result.failing(reduce(np.maximum, [operand.faults for operand in operands]))
 
 
-def _comparable(values: Values) -> Values:
-    """Text, with one spelling for each number and one letter case."""
-    return values.text().convert(lambda cell: cell.casefold() if np.isnan(x := to_number(cell)) else repr(x + 0.0))
-
-
 def operate(scope: Scope, name: str, *operands: Values) -> Values:
     """An operator or function that every expression has."""
     sheet, apply = scope.sheet, (OPERATORS | FUNCTIONS)[name].apply
     if name in ("==", "!=") and not any(operand.numeric for operand in operands):
-        operands = tuple(map(_comparable, operands))
+        operands = tuple(map(Values.comparable, operands))
     elif name != "missing":
         operands = tuple(map(sheet.truth if name in ("&", "|", "!") else sheet.numbers, operands))
     data = apply(*(operand.data for operand in operands))
@@ -126,6 +91,11 @@ def _letters(scope: Scope, values: Values, first: Values, last: Values) -> Value
     return values.text().convert(lambda cell: clean(cell[start - (start > 0) : stop + (stop < 0) or None]))
 
 
+def _without(scope: Scope, values: Values, piece: Values) -> Values:
+    unwanted = _constant(piece, str)
+    return values.text().convert(lambda cell: clean(cell.replace(unwanted, "")))
+
+
 def _join(scope: Scope, *pieces: Values) -> Values:
     # A piece is cut only once it is too long, and that is then a fault.
     joined = reduce(lambda text, piece: (text + piece).str[: LONGEST_TEXT + 1], (one.labels().data for one in pieces))
@@ -148,12 +118,12 @@ def _shifted(step: int, scope: Scope, values: Values) -> Values:
 
 
 def _latest(scope: Scope, values: Values, condition: Values | None = None) -> Values:
-    values, matching = _matching(scope, values, condition)
+    values, matching = meeting(scope, values, condition)
     return values.take(scope.sheet.latest(matching))
 
 
 def _changes(scope: Scope, values: Values) -> Values:
-    now = _comparable(values)
+    now = values.comparable()
     before = _shifted(1, scope, _latest(scope, now))
     return _computed(scope, now.data.notna() & (now.data != before.data), now, before)
 
@@ -162,33 +132,6 @@ def _running(scope: Scope, values: Values) -> Values:
     values = scope.sheet.numbers(values)
     total = values.data.fillna(0).groupby(scope.sheet.run).cumsum()
     return _computed(scope, total, values).failing(values.take(scope.sheet.latest(values.faulty)).faults)
-
-
-def _pick(end: str, scope: Scope, values: Values, condition: Values | None = None) -> Values:
-    values, places = scope.within_trials(values, condition)
-    taken = places.groupby(level=0).agg(end)
-    # Asking for a trial's first row passes over nothing that was wanted.
-    if not (taken == taken.index).all():
-        key = f"the {end} {values.name}" + (f" where {condition.name}" if condition else "")
-        scope.passed_over[key] = np.setdiff1d(places, taken)
-    return values.take(scope.spread(taken))
-
-
-def only(scope: Scope, values: Values, condition: Values | None = None) -> Values:
-    matching, places = scope.within_trials(values, condition)
-    first = _pick("first", scope, values, condition)
-    ours, theirs = (_comparable(one).data.fillna("") for one in (matching, first))
-    differing = np.isin(scope.sheet.places, places) & (ours != theirs).to_numpy() & ~matching.faulty & ~first.faulty
-    remedy = "Check `start` under [rows], say which row counts with first() or last(), or exclude the row."
-    clashes = scope.sheet.fault(matching, differing, "but an earlier row of its trial has another value.", remedy)
-    faults = pd.Series(matching.failing(clashes).faults[places], places.index)
-    return first.failing(scope.spread(faults.groupby(level=0).max()))
-
-
-def _count(scope: Scope, condition: Values) -> Values:
-    values, places = scope.within_trials(condition, condition)
-    faults = pd.Series(values.faults[places], places.index).groupby(level=0).max()
-    return scope.sheet.values("", scope.spread(places.groupby(level=0).size(), 0)).failing(scope.spread(faults))
 
 
 class Function(NamedTuple):
@@ -205,6 +148,7 @@ EVENT_FUNCTIONS = {
     "contains": Function(2, 2, _contains),
     "part": Function(3, 3, _part),
     "letters": Function(3, 3, _letters),
+    "without": Function(2, 2, _without),
     "join": Function(2, 100, _join),
     "has": Function(1, 1, lambda scope, values: scope.sheet.values("", ~scope.sheet.absent(values))),
     "entity": Function(1, 1, _entity),
@@ -213,8 +157,8 @@ EVENT_FUNCTIONS = {
     "latest": Function(1, 2, _latest),
     "changes": Function(1, 1, _changes),
     "running": Function(1, 1, _running),
-    "first": Function(1, 2, partial(_pick, "first")),
-    "last": Function(1, 2, partial(_pick, "last")),
+    "first": Function(1, 2, partial(pick, "first")),
+    "last": Function(1, 2, partial(pick, "last")),
     "only": Function(1, 2, only),
-    "count": Function(1, 1, _count),
+    "count": Function(1, 1, count),
 }

@@ -41,7 +41,7 @@ def index(root: Path, participants: str, files: str) -> list[Path]:
 
 
 def _task_files(root: Path, folder: str = "") -> Iterator[str]:
-    """Everyone's, relative to the root. Every job needs them, and pybids takes 10 ms a participant."""
+    """Everyone's, relative to the root. Every job needs them, and pybids takes seconds for a thousand."""
     for entry in list(os.scandir(root / folder)):
         name = folder + entry.name
         if re.fullmatch(FOLDER, name) and entry.is_dir():

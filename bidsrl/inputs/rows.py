@@ -8,8 +8,8 @@ import pandas as pd
 from bidsrl.core.problems import Problem, Problems, listing
 from bidsrl.core.records import Note
 from bidsrl.inputs.columns import Columns
-from bidsrl.inputs.functions import Scope
 from bidsrl.inputs.inheritance import is_named
+from bidsrl.inputs.scope import Scope
 from bidsrl.inputs.sheet import NONE, Sheet, Values
 from bidsrl.inputs.table import fold
 from bidsrl.study import Study

@@ -67,6 +67,10 @@ class Values:
         """Text in which equal whole numbers are spelled alike."""
         return self.text().convert(label)
 
+    def comparable(self) -> "Values":
+        """Text, with one spelling for each number and one letter case."""
+        return self.text().convert(lambda cell: cell.casefold() if np.isnan(x := to_number(cell)) else repr(x + 0.0))
+
 
 class Fault(NamedTuple):
     cause: str

@@ -47,7 +47,7 @@ def draft_study(bids_dir: Path, task: str | None) -> str:
     roles, events = _certain(columns)
     lines = [
         *_comment(f"Drafted from {len(tables)} of the {len(runs)} files of trials, of {len(people)} participants."),
-        *_comment("Save it as code/bidsrl.toml, settle each TODO, and check the result with --dry-run."),
+        *_comment("Save it as code/bidsrl.toml, settle each TODO, and check with --dry-run. See docs/events.md."),
         *_comment("A setting that is commented out is a guess or an example: check it before you remove its #."),
         *_comment(_verdict(sample, roles, events)),
         *(line for problem in unread[:5] for line in _comment(f"TODO: {problem}")),

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -101,7 +102,7 @@ def make_plan(options: Options) -> Plan:
     if options.dry_run and as_read:
         log.info(preview(as_read, pairing, asked))
     if problems or options.dry_run:
-        problems += [problem for own in pairing.failures.values() for problem in own]
+        problems += pairing.problems
     problems.raise_any()
     assert behaviour
 
@@ -150,7 +151,12 @@ def _pair(
         own = [run for run in own if run.participant in having]
     unused = behaviour.left_out if behaviour else set()
     confounds = {name for glm in study.glm.values() for name in glm.confounds}
-    return find_scans(derivatives, task, own, options.space, confounds, left_out, wanted, unused)
+    find = partial(find_scans, derivatives, task, own, options.space, excluded=left_out, wanted=wanted, unused=unused)
+    pairing = find(confounds=confounds)
+    # If only the study's choice of confounds fails everyone, the study file is at fault.
+    if pairing.failures and not pairing.scans and find(confounds=set()).scans:
+        Problems(pairing.problems).raise_any()
+    return pairing
 
 
 def _behaviour_only(root: Path) -> Note:
