@@ -35,7 +35,7 @@ def read_phenotype(file: Path, participants: Mapping[str, Collection[str | None]
     Columns that the study has `used` must be clean, and take its spelling.
     """
     table = read_table(file, [ID, *used])
-    people = _match_ids(table, list(participants))
+    people = match_ids(table, list(participants))
     ours = np.array([person is not None for person in people], bool)
     sessions = table.text(SESSION) if table.has(SESSION) else [None] * len(people)
     spelled = {fold(name): name for name in used if name not in table.header}
@@ -44,7 +44,7 @@ def read_phenotype(file: Path, participants: Mapping[str, Collection[str | None]
         if fold(name) not in (ID, SESSION):
             with problems.collect():
                 key = name if name in used else spelled.get(fold(name), name)
-                columns[key] = _values(
+                columns[key] = column_values(
                     table, name, ours, strict=any(use == key or use.startswith(f"{key}_ses_") for use in used)
                 )
     problems.raise_any()
@@ -66,7 +66,7 @@ def read_phenotype(file: Path, participants: Mapping[str, Collection[str | None]
     return Source(file, wide, dict.fromkeys(wide, f"From {file.name}."), tuple(strangers))
 
 
-def _match_ids(table: Table, participants: list[str]) -> Cells:
+def match_ids(table: Table, participants: list[str]) -> Cells:
     """A spreadsheet turns sub-007 into 7. That is still sub-007, unless someone else could be meant."""
 
     def loose(name: str) -> str:
@@ -85,7 +85,7 @@ def _match_ids(table: Table, participants: list[str]) -> Cells:
     return people
 
 
-def _values(table: Table, name: str, ours: np.ndarray, strict: bool) -> pd.Series:
+def column_values(table: Table, name: str, ours: np.ndarray, strict: bool) -> pd.Series:
     """Numbers, or else text. One mistyped score must not turn a whole column into categories."""
     cells = [cell if kept else None for cell, kept in zip(table.text(name), ours, strict=True)]
     numbers, present = to_numbers(cells), [cell for cell in cells if cell]

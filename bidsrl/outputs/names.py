@@ -16,6 +16,7 @@ class Output(Enum):
     FIT = "fits/{key}"
     FIT_LOCK = "fits/{key}.lock"
     RECORD = "logs/{step}.json"
+    SLURM_LOGS = "logs/slurm"
     JOURNAL = "logs/{step}.begun"
 
     PARTICIPANT_REPORT = "{participant}.html"
@@ -65,7 +66,14 @@ class Output(Enum):
     JACKKNIFE = "group/jackknife.tsv"
     CORRELATIONS = "group/correlations.tsv"
     MEDIATION = "group/mediation.tsv"
+    ROBUSTNESS = "group/robustness.tsv"
+    ROBUSTNESS_VERDICTS = "group/robustness_verdicts.tsv"
+    NEURAL_COMPARISON = "group/neural_comparison.tsv"
+    RELIABILITY = "group/reliability.tsv"
     GROUP_MAP = _GROUP + "{analysis}contrast-{contrast}_effect-{effect}_stat-{stat}_desc-{glm}_statmap.nii.gz"
+
+    POWER = "power.tsv"
+    POWER_REPORT = "power.html"
 
     def path(self, root: Path, **entities: object) -> Path:
         return root / self.value.format(**entities)

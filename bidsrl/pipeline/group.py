@@ -25,7 +25,7 @@ def run_group(options: Options, progress: Progress = silent) -> list[Path]:
     """Check the model, test the participants' maps and regress their measures. Returns the report."""
     plan = make_plan(options)
     log_plan(plan)
-    problems, known, step = Problems(), None, None
+    problems, known, step = Problems(problem for own in plan.failures.values() for problem in own), None, None
     with problems.collect():
         _check_grids(plan)
     with problems.collect(plan.study_file):

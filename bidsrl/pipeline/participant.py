@@ -16,7 +16,7 @@ from bidsrl.pipeline.execution import run_jobs
 from bidsrl.pipeline.job import make_jobs
 from bidsrl.pipeline.log import log_notes, log_plan
 from bidsrl.pipeline.plan import EVERYTHING, make_plan
-from bidsrl.pipeline.process import process
+from bidsrl.pipeline.process import process, record_failure
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +44,9 @@ def run_participants(options: Options, progress: Progress = silent) -> list[Path
         log.info("%d of %d participants are already up to date.", finished, len(plan.participants))
     # A damaged image stops only its own participant.
     problems, notes = Problems(), []
+    for participant, own in plan.failures.items():
+        record_failure(options.output_dir, participant, plan.task, own, kept=[])
+        problems += own
     if jobs:
         progress("Participants", 0, len(jobs))
     megabytes = max((job.megabytes for job in jobs), default=0)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bidsrl.core.problems import check_columns, refusal
 from bidsrl.core.records import Note
-from bidsrl.inputs.phenotype import _match_ids, _values
+from bidsrl.inputs.phenotype import column_values, match_ids
 from bidsrl.inputs.table import Table, read_table, to_numbers
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.regression_plan import MEASURES, REGIONS, TRIALS
@@ -61,7 +61,7 @@ class Tables:
     def _file(self, name: str, columns: list[str]) -> tuple[pd.DataFrame, list[str]]:
         if name not in self._files:
             table = read_table((self.plan.study_file or Path()).parent / name, [PARTICIPANT, *columns])
-            people = _match_ids(table, list(self.plan.behaviour.sessions(self.plan.options.bids_dir)))
+            people = match_ids(table, list(self.plan.behaviour.sessions(self.plan.options.bids_dir)))
             self._files[name] = table, people
             for cell, person in dict.fromkeys(zip(table.text(PARTICIPANT), people, strict=True)):
                 if person not in self.measures.index:
@@ -69,7 +69,7 @@ class Tables:
                     self.notes.append(Note(text, person or cell, f"regressions on {table.file.name}"))
         table, people = self._files[name]
         ours = pd.Index(people).isin(self.measures.index)
-        own = {column: _values(table, column, ours, strict=True) for column in columns if table.has(column)}
+        own = {column: column_values(table, column, ours, strict=True) for column in columns if table.has(column)}
         return pd.DataFrame(own, range(len(people))).set_axis(people), table.header
 
     def _trials(self, columns: list[str]) -> tuple[pd.DataFrame, list[str]]:

@@ -18,6 +18,7 @@ from dask_jobqueue import SLURMCluster
 from bidsrl.core.machine import MEGABYTE
 from bidsrl.core.options import Options
 from bidsrl.core.problems import Exit, refusal
+from bidsrl.outputs.names import Output
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,6 @@ DEFAULT_CORES = 16
 HEADROOM = 1.5  # over the estimate, which leaves out Dask itself; Slurm kills a job that exceeds its request
 SECONDS_BETWEEN_QUERIES = 10
 MOST_SETBACKS = 10  # beyond losing every Slurm job once, with no result in between
-LOGS = "logs/slurm"
 CONFIGURE = "Correct jobqueue.slurm in Dask's configuration, such as ~/.config/dask/jobqueue.yaml."
 
 
@@ -72,7 +72,7 @@ def slurm_cluster(
     jobs: int, options: Options, megabytes: int, threaded: bool
 ) -> Iterator[tuple[SLURMCluster, "Allocation"]]:
     request = size_request(jobs, options, megabytes, threaded)
-    (logs := options.output_dir / LOGS).mkdir(parents=True, exist_ok=True)
+    (logs := Output.SLURM_LOGS.path(options.output_dir)).mkdir(parents=True, exist_ok=True)
     try:
         cluster = SLURMCluster(
             cores=request.cores,

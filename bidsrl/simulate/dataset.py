@@ -86,7 +86,9 @@ class Simulation:
                 free=settings.free,
             )
         for run in behaviour.runs.values():
-            write_bytes(self.root / run.folder / run.file.name, run.file.read_bytes())
+            write_bytes(
+                self.root / run.folder / f"{run.name}_{run.file.name.rpartition('_')[2]}", run.file.read_bytes()
+            )
         # What refers to the source's own files and people is left behind.
         kept = study.model_dump(by_alias=True, exclude_unset=True, include={"columns", "trials", "events"})
         kept["model"] = settings.model_dump(exclude_unset=True, exclude={"frozen", "groups"})

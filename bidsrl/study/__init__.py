@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints
 from bidsrl.study.behaviour import Computed, ModelSettings, Rows, SkinConductance, Trials
 from bidsrl.study.imaging import Atlas, Glm, Group, Motion, Region
 from bidsrl.study.regressions import Measures, Regressions
+from bidsrl.study.robustness import Robustness
 from bidsrl.study.section import Label, Name, Probability, Section
 
 RunName = Annotated[str, StringConstraints(pattern=r"^[a-z]+-[A-Za-z0-9+]+(_[a-z]+-[A-Za-z0-9+]+)*$")]
@@ -34,4 +35,5 @@ class Study(Section):
     regions: dict[Name, Region] = {}
     measures: Measures = Measures()
     regressions: Regressions = {}
+    robustness: Robustness = Robustness()
     exclude: Exclude = Exclude()

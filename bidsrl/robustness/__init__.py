@@ -1,0 +1,1 @@
+"""A finding under other regressors, and the neural comparison of models."""
