@@ -59,7 +59,7 @@ def write_study(root, runs=4, volumes=200, size=2, dtype=np.float32, ending=".ni
         confounds.assign(framewise_displacement=0.1).to_csv(f"{stem}_desc-confounds_timeseries.tsv", sep="\t")
         stem = f"{stem}_space-MNI152NLin2009cAsym_desc"
         nibabel.Nifti1Image(mask.astype(np.uint8), affine).to_filename(f"{stem}-brain_mask.nii.gz")
-        Path(f"{stem}-preproc_bold.json").write_text('{"RepetitionTime": 2}')
+        Path(f"{stem}-preproc_bold.json").write_text('{"RepetitionTime": 2, "SliceTimingCorrected": false}')
         header = nibabel.Nifti1Image(np.broadcast_to(dtype(0), (*mask.shape, volumes)), affine).header
         opener = partial(igzip.open, compresslevel=1) if ending == ".nii.gz" else open
         with opener(f"{stem}-preproc_bold{ending}", "wb") as stream:

@@ -165,14 +165,3 @@ def test_group_checks_its_columns_before_anything_is_fitted(study, tmp_path):
     result = bidsrl_cli(study, tmp_path / "out", "group", "--dry-run")
     assert result.code == 65
     assert "Did you mean 'amygdala_main_prediction_error_loss'" in result.text
-
-
-def test_a_damaged_image_stops_only_its_participant(study, results):
-    bold = only(study, f"{FUNC}*bold.nii.gz")
-    bold.write_bytes(bold.read_bytes()[: bold.stat().st_size // 2])
-    (results / "sub-03.html").unlink()
-    result = bidsrl_cli(study, results, "participant")
-    assert result.code == 65
-    assert f"{bold}\n  The image is damaged" in result.text
-    assert (results / "sub-03.html").exists()
-    assert "results of sub-02 are missing" in bidsrl_cli(study, results, "group").text

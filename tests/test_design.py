@@ -213,3 +213,22 @@ def test_default_modulators():
     assert default_modulators(["trial"], MODELS["hybrid"]) == {"trial": at_outcome}
     expected = {"cue": ["choice_probability"], "outcome": at_outcome[:2]}
     assert default_modulators(["cue", "outcome", "press"], MODELS["rw"]) == expected
+
+
+def test_a_modulator_that_is_flat_in_one_run_is_dropped_for_that_run_alone():
+    table = trials(run=[1] * 25 + [2] * 25)
+    table["value"] = table["value"].where(table["run"] == 1, 0.05 + 1e-13 * table["value"])
+    task, timing = Task((event("outcome", ["value"]),)), Timing(180, 2.0)
+    designs = {
+        run: build_design(
+            task_columns(task, rows, heights_of(table, ["value"], "z"), timing),
+            timing,
+            pd.DataFrame(),
+            np.zeros(180, bool),
+            128,
+        )
+        for run, rows in table.groupby("run")
+    }
+    estimation = plan_estimation(contrasts_of(table, ["value"])["value"], designs)
+    assert list(estimation.weights) == [1]
+    assert "does not vary" in estimation.left_out[2]

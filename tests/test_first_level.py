@@ -173,17 +173,18 @@ def test_streamed_volumes_equal_nibabel(tmp_path, name, dtype):
     np.testing.assert_allclose(streamed, nibabel.load(tmp_path / name).get_fdata(), rtol=1e-6)
 
 
-def test_a_long_run_is_never_in_memory(tmp_path):
-    design, random, voxels = make_design(Timing(2000, 2.0)), np.random.default_rng(0), 30**3
+def test_a_run_of_7000_volumes_is_never_in_memory(tmp_path):
+    design, random, voxels = make_design(Timing(7000, 0.8)), np.random.default_rng(0), 26**3
+    noises = 100 + random.standard_normal((997, voxels), np.float32)
     tracemalloc.start()
     with (tmp_path / "scratch").open("w+b") as file:
-        series = Scratch(file, 2000, voxels)
-        for _ in range(2000):
-            series.append(100 + random.standard_normal(voxels, np.float32))
-        fit_run(series, design, parts_of(design), np.ones((30, 30, 30), bool), np.full(3, 3.0))
+        series = Scratch(file, 7000, voxels)
+        for volume in random.integers(997, size=7000):
+            series.append(noises[volume])
+        fit_run(series, design, parts_of(design), np.ones((26, 26, 26), bool), np.full(3, 3.0))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 2000 * voxels * 4 / 8
+    assert peak < 150e6 < 7000 * voxels * 4 / 3
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")

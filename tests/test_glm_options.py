@@ -250,3 +250,24 @@ def test_old_names_and_absent_expansions_give_the_same_confounds(real_data, tmp_
     new, found = (read_confounds(one, names, len(table)) for one in (file, tmp_path / "old.tsv"))
     pd.testing.assert_frame_equal(found.select(names), new.select(names), atol=1e-9)
     assert found.unsteady.tolist() == new.unsteady.tolist()
+
+
+def test_only_a_confounds_first_row_may_be_missing_and_unsteady_volumes_are_each_runs_own(tmp_path):
+    table = pd.DataFrame(np.arange(30.0).reshape(5, 6), columns=MOTION).assign(
+        framewise_displacement=0.1, dvars=[np.nan, 1, 2, 3, 6]
+    )
+    unsteady = pd.DataFrame(np.eye(5)[:, :3]).add_prefix("non_steady_state_outlier0")
+    for own, censored in ((table.join(unsteady), 3), (table, 0)):
+        own.to_csv(file := tmp_path / "confounds.tsv", sep="\t", index=False, na_rep="n/a")
+        found = read_confounds(file, ["dvars"], 5)
+        assert found.select(["dvars"])["dvars"].tolist() == [3, 1, 2, 3, 6]
+        assert found.censored(0.9).tolist() == [True] * censored + [False] * (5 - censored)
+
+
+def test_signed_and_unsigned_errors_have_their_own_names_and_definitions(small_results):
+    file = only(small_results, "sub-01/func/*run-1_desc-modulators_events.tsv")
+    table, about = read_tsv(file), read_json(file.with_suffix(".json"))
+    assert table["prediction_error"].min() < 0
+    np.testing.assert_allclose(table["unsigned_prediction_error"], table["prediction_error"].abs())
+    assert "Signed" in about["prediction_error"]["Description"]
+    assert "absolute" in about["unsigned_prediction_error"]["Description"]

@@ -11,7 +11,7 @@ import nibabel
 import numpy as np
 import pandas as pd
 import pytest
-from support import REPOSITORY, bidsrl_cli, contents, edit_text, edit_tsv, only, read_json, read_tsv
+from support import bidsrl_cli, contents, edit_text, edit_tsv, only, read_json, read_tsv
 
 import bidsrl
 from bidsrl.fitting import posterior
@@ -59,13 +59,14 @@ def test_every_output_is_listed_and_every_column_explained(small_results):
     patterns = [re.sub(r"(\{.*?\})+", "*", output.value) for output in Output]
     patterns += [f"{pattern.partition('.')[0]}.json" for pattern in patterns] + ["fits/*/*"]
     assert [name for name in contents(small_results) if not any(fnmatch.fnmatch(name, p) for p in patterns)] == []
-    unwritten = [
-        output
+    # The small study's one regression is linear, and it needs no segmentation, cluster or killed job.
+    unwritten = {
+        output.name
         for output, pattern in zip(Output, patterns, strict=False)
         if not any(small_results.glob(f"**/{pattern}"))
-    ]
-    asked_for_elsewhere = "".join(file.read_text() for file in (REPOSITORY / "tests").glob("test_*.py"))
-    assert [output for output in unwritten if re.split("[/}]", output.value)[-1] not in asked_for_elsewhere] == []
+    }
+    of_regressions = {"RANDOM_EFFECTS", "REGRESSION_COMPARISONS", "JACKKNIFE", "CORRELATIONS", "MEDIATION"}
+    assert unwritten == {*of_regressions, "SEGMENTATION", "SLURM_LOGS", "JOURNAL", "POWER", "POWER_REPORT"}
     for file in small_results.glob("**/*.tsv"):
         assert all(read_json(file.with_suffix(".json"))[column]["Description"] for column in read_tsv(file))
 

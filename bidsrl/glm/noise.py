@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-MOST_CLASSES = 2048
+FEWEST_CLASSES, MOST_CLASSES, COVARIANCE_VALUES = 64, 2048, 2**23
 LONGEST_LAG = 40  # beyond it, the autocorrelation is taken as 0 when predicting the residuals' bias
 
 
@@ -20,13 +20,14 @@ def lagged_products(residuals: np.ndarray, order: int) -> np.ndarray:
     return np.array([np.einsum("tv,tv->v", residuals[: n - lag], residuals[lag:]) for lag in range(order + 1)])
 
 
-def noise_classes(autocorrelation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def noise_classes(autocorrelation: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """Group voxels of nearly equal (lag, voxel) autocorrelation: each voxel's class, and the class means."""
-    width = 0.01
+    # Each class has a covariance of the design's coefficients, and a long run has many of those.
+    width, most = 0.01, np.clip(COVARIANCE_VALUES // rank**2, FEWEST_CLASSES, MOST_CLASSES)
     while True:
         bins = np.floor((autocorrelation + 1) / width).astype(np.int64).clip(0, 255)
         _, classes, counts = np.unique(256 ** np.arange(len(bins)) @ bins, return_inverse=True, return_counts=True)
-        if len(counts) <= MOST_CLASSES:
+        if len(counts) <= most:
             return classes, np.array([np.bincount(classes, lag) / counts for lag in autocorrelation])
         width *= 1.25
 

@@ -59,7 +59,7 @@ def fit_run(
     order = order_for(design.timing.repetition_time)
     products = np.hstack([lagged_products(residuals, order) for _, _, residuals in least_squares()])
     usable = (mean > 0) & (products[0] > df * (1e-6 * mean) ** 2)
-    classes, observed = noise_classes(_smoothed_autocorrelation(products, usable, mask, voxel_size))
+    classes, observed = noise_classes(_smoothed_autocorrelation(products, usable, mask, voxel_size), rank)
     taps = whitening_filters(observed, vectors)
     precision = Precision(taps)
     applied = precision.apply(vectors)
