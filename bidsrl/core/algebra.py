@@ -26,7 +26,13 @@ def basis(design: np.ndarray) -> Basis:
     """Columns are scaled first, so that the rank does not depend on their units."""
     lengths = np.linalg.norm(design, axis=0)
     lengths[lengths == 0] = 1
-    left, sizes, right = np.linalg.svd(design / lengths, full_matrices=len(design) < design.shape[1])
+    scaled, wide = design / lengths, len(design) < design.shape[1]
+    try:
+        left, sizes, right = np.linalg.svd(scaled, full_matrices=wide)
+    except np.linalg.LinAlgError:  # LAPACK's quick method now and then fails where many singular values are equal
+        from scipy.linalg import svd
+
+        left, sizes, right = svd(scaled, full_matrices=wide, lapack_driver="gesvd")
     rank = int((sizes > SMALLEST_SINGULAR_VALUE).sum())
     return Basis(left[:, :rank], right[:rank].T / sizes[:rank] / lengths[:, None], right[rank:].T, lengths)
 

@@ -19,9 +19,12 @@ def first_component(matrix: ArrayLike) -> Component:
     values = np.asarray(matrix, float)
     if values.ndim != 2 or not values.any() or not np.isfinite(values).all():
         raise refusal("An eigenvariate needs a matrix of finite values, not all 0.", "Drop missing voxels.")
-    _, sizes, axes = np.linalg.svd(values, full_matrices=False)
-    weights = axes[0] if axes[0].sum() >= 0 else -axes[0]
-    return Component(values @ weights / np.sqrt(len(weights)), weights, sizes[0] ** 2 / (sizes**2).sum())
+    # From the smaller matrix of products, as SPM does. LAPACK's SVD is slower, and fails on some filtered series.
+    wide = len(values) < values.shape[1]
+    squares, axes = np.linalg.eigh(values @ values.T if wide else values.T @ values)
+    weights = axes[:, -1] @ values / np.sqrt(squares[-1]) if wide else axes[:, -1]
+    weights = weights if weights.sum() >= 0 else -weights
+    return Component(values @ weights / np.sqrt(len(weights)), weights, squares[-1] / squares.sum())
 
 
 def eigenvariate(matrix: ArrayLike) -> np.ndarray:
