@@ -44,7 +44,7 @@ WRITTEN = "\n".join(text.partition(GENERATE["MARKER"])[0] for text in PAGES.valu
 DRY_RUN = ["first-level.md", "second-level.md", "regressions.md"]
 # The small study's columns, as the tutorial and the README call them.
 RENAMED = {"choice": "chosen", "option_1": "left", "option_2": "right", "outcome": "amount", "block": "game"}
-RENAMED |= {"condition": "valence", "outcome_onset": "feedback_onset"}
+RENAMED |= {"condition": "valence", "outcome_onset": "feedback_onset", "response_time": "rt"}
 # What may stand before bidsrl's own arguments: nothing, uv, or a container's runner with the image's name.
 LAUNCHER = re.compile(r"(?:uv run (?:--extra \w+ )*|(?:docker|apptainer) run .*? )?bidsrl(?:\.sif)? (.*)")
 
@@ -103,8 +103,9 @@ def test_generated_pages_are_current(page):
 
 
 def test_every_key_of_the_study_file_is_described():
-    # The empty section that robustness.py starts as has no description.
-    assert set(re.findall(r"^\| `(\w+)` .*\|  \|$", PAGES["study-file.md"], re.MULTILINE)) <= {"enabled"}
+    lacking = re.findall(r"^\| `(\w+)` .*\|  \|$", PAGES["study-file.md"], re.MULTILINE)
+    lacking += re.findall(r"^#+ `(.+)`\n\n\n", PAGES["study-file.md"], re.MULTILINE)
+    assert lacking == [], "Give each field of bidsrl/study a docstring."
 
 
 def test_every_default_with_a_reason_is_gathered():
