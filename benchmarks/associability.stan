@@ -1,4 +1,4 @@
-// The associability model with a fixed inverse temperature and the priors of docs/models.md, written as a
+// The associability model with a fixed inverse temperature and the priors of docs/fitting.md, written as a
 // careful Stan user would: non-centred, fused arithmetic, one likelihood call per trial.
 data {
   int<lower=1> n_participants;

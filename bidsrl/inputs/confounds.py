@@ -112,7 +112,11 @@ def _column(table: Table, name: str, spelled: dict[str, str]) -> np.ndarray:
     if name not in spelled and name.endswith("_derivative1"):
         return np.diff(_column(table, name.removesuffix("_derivative1"), spelled), prepend=np.nan)
     if name not in spelled and not table.has(name):
-        raise refusal(f"There is no column {name!r}.", suggest(name, [*SETS, COMPCOR, *spelled]), table.file)
+        raise refusal(
+            f"There is no column {name!r}.",
+            suggest(name, spelled if name in (*MOTION, *TISSUES) else [*SETS, COMPCOR, *spelled]),
+            table.file,
+        )
     values = table.numbers(spelled.get(name, name))
     missing = np.isnan(values) & (np.arange(len(values)) > 0)
     table.refuse(missing, f"{name} is n/a.", "Run fMRIPrep again, or choose other confounds in the study file.")

@@ -90,7 +90,7 @@ class Simulation:
                 self.root / run.folder / f"{run.name}_{run.file.name.rpartition('_')[2]}", run.file.read_bytes()
             )
         # What refers to the source's own files and people is left behind.
-        kept = study.model_dump(by_alias=True, exclude_unset=True, include={"columns", "trials", "events"})
+        kept = study.model_dump(by_alias=True, exclude_unset=True, include={"rows", "columns", "trials", "events"})
         kept["model"] = settings.model_dump(exclude_unset=True, exclude={"frozen", "groups"})
         study, random = Study.model_validate(kept | {"task": task}), np.random.default_rng(self.seed)
         error = camel_case("prediction_error", behaviour.conditions[0])
