@@ -64,6 +64,7 @@ def summarise(notes: Iterable[Note]) -> list[str]:
 def incomplete_rows(table: pd.DataFrame, scope: str) -> list[Note]:
     missing = table.isna()
     return [
-        Note(f"There is no value for {listing(table.columns[row])}.", str(participant), scope)
+        Note(f"There is no value for {names}.", str(participant), scope, f"Left out of {scope}, for lack of {names},")
         for participant, row in missing[missing.any(axis=1)].iterrows()
+        for names in [listing(table.columns[row])]
     ]

@@ -47,9 +47,8 @@ def in_subset(table: pd.DataFrame, subset: str | None, scope: str) -> tuple[pd.D
     if not subset:
         return table, []
     chosen = Expression.parse(subset).selects(table)
-    return table[chosen], [
-        Note(f"They are not in the subset {subset}.", str(name), scope) for name in table.index[~chosen]
-    ]
+    text, topic = f"They are not in the subset {subset}.", f"Left out of {scope}, for not being in the subset {subset},"
+    return table[chosen], [Note(text, str(name), scope, topic) for name in table.index[~chosen]]
 
 
 @dataclass(frozen=True)
