@@ -10,6 +10,8 @@ import statsmodels.formula.api as smf
 from statsmodels.stats.anova import anova_lm
 from support import bidsrl_cli, edit_text, edit_tsv, only, read_json, read_tsv
 
+from bidsrl.pipeline.effects import design_for
+
 GROUP = """[atlases]
 halves = { image = "halves.nii.gz" }
 
@@ -131,8 +133,11 @@ def test_a_small_volume_is_searched_alone(group):
 
 def test_an_interaction_is_also_tested_on_the_parameters(study, results):
     edit_text(study / "code/bidsrl.toml", 'effects = ["caps"]', 'effects = ["caps:group"]\ncontrasts = []')
+    least = read_tsv(results / "group/measures.tsv")["model_fit"].min()
+    edit_text(study / "code/bidsrl.toml", "[group]", f'[group]\nsubset = "model_fit > {least + 1e-6}"')
     effects = read_tsv(run_group(study, results) / "effects.tsv")
     assert effects.groupby("term")["tested"].all().to_dict() == {"caps": False, "caps:groupptsd": True, "group": False}
+    assert {*effects["n"], *read_tsv(results / "group/behaviour_checks.tsv")["n"]} == {7}
     assert not list(results.glob("group/*statmap*")) + list(results.glob("group/clusters.*"))
 
 
@@ -187,3 +192,13 @@ def test_the_report_says_where_the_verdicts_differ_and_where_nothing_survives(gr
     assert read_tsv(run_group(study, results) / "clusters.tsv").empty
     assert pd.isna(read_tsv(results / "group/maps.tsv")["p_set"]).sum() == 0
     assert "Nothing survives correction in any map" in (results / "group.html").read_text()
+
+
+def test_a_slope_beside_its_interaction_is_the_samples_average_whatever_the_levels_are_called():
+    table = pd.DataFrame({"caps": np.tile([1.0, 2, 3, 4], 3), "gender": ["f"] * 4 + ["m"] * 8})
+    values = table["caps"] * np.where(table["gender"] == "f", 4, -1)
+    for own in (table, table.replace("f", "w")):
+        design = design_for("caps", ["caps:gender"], own)
+        assert (design.weights @ np.linalg.lstsq(design.table, values)[0]).item() == pytest.approx((4 - 1 - 1) / 3)
+    assert design_for("caps + caps:gender", [], table).tested == ["caps", "caps:genderm"]
+    assert design_for("caps * gender", [], table).tested == ["caps:genderm"]

@@ -165,6 +165,7 @@ def test_everything_left_out_is_recorded(study, results):
         edit_tsv(file, lambda table: table.assign(choice=np.nan))
     late = only(study, "sub-06/func/*run-1_events.tsv")
     edit_tsv(late, lambda table: table.assign(outcome_onset=table["outcome_onset"].mask(table.index == 3, 9999)))
+    shutil.rmtree(study / "sub-07")
     excluded = set(run_both(study, results)[["participant_id", "scope"]].itertuples(index=False, name=None))
     assert excluded >= {
         ("sub-02", "all maps"),
@@ -175,7 +176,7 @@ def test_everything_left_out_is_recorded(study, results):
     }
     assert read_json(only(results, "sub-03/func/*cueOnset_stat-t_*.json"))["Runs"] == ["sub-03_task-learning_run-1"]
     assert not list(results.glob("sub-02/func/*statmap*"))
-    assert not list(results.glob("sub-05*/func/*")) + list(results.glob("sub-05.html"))
+    assert not list(results.glob("sub-0[57]*/func/*")) + list(results.glob("sub-0[57].html"))
 
 
 def test_sessions_have_their_own_parameters_and_files(study, tmp_path):

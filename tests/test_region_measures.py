@@ -13,6 +13,7 @@ own = { segmentation = "Right-Amygdala" }
 back = { centre = [0, -80, 0], radius = 30 }
 visual = { contrast = "cueOnset", within = "back", p = 0.01, min_size = 3 }
 reference = { contrast = "cueOnset", within = "back", p = 0.01, subset = "cohort == 'reference'" }
+symptom = { contrast = "outcomeLoss", effect = "caps", p = 0.05 }
 """
 
 
@@ -68,18 +69,18 @@ def clusters_of(maps, within, least):
     return above & (np.bincount(labels.ravel())[labels] >= least)
 
 
-def test_a_region_is_made_without_a_participant_for_the_contrast_that_defines_it(analysed):
+def test_a_region_is_made_without_a_participant_who_defines_it(analysed):
     _, out, measures = analysed
     cue, other = effects(out, "cueOnset"), effects(out, "outcomeLoss")
     back, visual, reference = (
         volumes(out, f"group/*desc-{name}_mask.nii.gz")[0] > 0 for name in ("back", "visual", "reference")
     )
     np.testing.assert_array_equal(visual, clusters_of(cue, back, 3))
-    np.testing.assert_allclose(measures["visual_main_outcome_loss_mean"], other[:, visual].mean(axis=1))
-    expected = [cue[row][clusters_of(np.delete(cue, row, 0), back, 3)].mean() for row in range(8)]
-    np.testing.assert_allclose(measures["visual_main_cue_onset_mean"], expected)
+    for name, maps in (("outcome_loss", other), ("cue_onset", cue)):
+        expected = [maps[row][clusters_of(np.delete(cue, row, 0), back, 3)].mean() for row in range(8)]
+        np.testing.assert_allclose(measures[f"visual_main_{name}_mean"], expected)
     assert not np.allclose(expected, cue[:, visual].mean(axis=1))
-    assert measures["visual_main_cue_onset"].isna().all()
+    assert measures.filter(regex="^symptom_|^visual_.*(?<!_mean)$").isna().all(axis=None)
 
     np.testing.assert_array_equal(reference, clusters_of(cue[:4], back, 1))
     np.testing.assert_allclose(measures["reference_main_cue_onset_mean"][4:], cue[4:, reference].mean(axis=1))
@@ -91,6 +92,9 @@ def test_a_region_is_made_without_a_participant_for_the_contrast_that_defines_it
     [
         ("amygdala_main_prediction_error_loss", "visual_main_cue_onset", "visual_main_cue_onset is circular"),
         ("contrasts = []", 'within = "visual"', "Testing cueOnset: mean (GLM main) is circular"),
+        ("amygdala_main_prediction_error_loss", "symptom_main_outcome_loss_mean", "loss_mean is circular"),
+        ('"back", p = 0.01, subset', '"visual", p = 0.01, subset', "clusters of one map within those of another"),
+        ("min_size = 3", 'covariates = "back_main_cue_onset"', "no column 'back_main_cue_onset'"),
         ("min_size = 3", "min_size = 3000", "no cluster of 3000 voxel(s)"),
     ],
 )

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ def terms_of(effect: str) -> list[Term]:
     if not set(effect) & set("+*:`"):
         return [(variable_named(effect),)]
     terms = [term for term in parse(f"`the maps` ~ {effect}").terms if term]
-    return [term for term in terms if not any(set(term) < set(other) for other in terms)]
+    return [term for term in terms if "*" not in effect or not any(set(term) < set(other) for other in terms)]
 
 
 def variables_of(effects: Iterable[str]) -> list[Variable]:
@@ -66,23 +66,28 @@ class EffectDesign:
 def design_for(effect: str, covariates: Sequence[str], table: pd.DataFrame) -> EffectDesign:
     """Over the complete rows. All but the intercept is centred, so that the intercept is this sample's mean."""
     tested, variables = terms_of(effect), variables_of([effect, *covariates])
+    columns_of_term: dict[frozenset[Variable], dict[str, np.ndarray]] = {}
     design, products = pd.DataFrame(index=table.index), []
     if variables:
         values = complete_values(variables, table)
-        values = {name: own if own.dtype == "category" else own - own.mean() for name, own in values.items()}
-        # An interaction brings the terms under it.
+        matrix = design_matrix(((), *((variable,) for variable in variables)), values)
+        centred = matrix.table - matrix.table.mean()
+        # An interaction brings the terms under it. Made of centred columns, it leaves them averages over the sample.
         wanted = [term for own in (effect, *covariates) for term in terms_of(own)]
-        under = (part for term in wanted for size in range(len(term)) for part in combinations(term, size + 1))
-        terms: dict[frozenset[Variable], Term] = {}
-        for term in (*tested, *under):
-            terms.setdefault(frozenset(term), term)
-        matrix = design_matrix(((), *sorted(terms.values(), key=len)), values)
-        design = matrix.table - matrix.table.mean()
-        products = [name for term, names in matrix.columns_of.items() if term[1:] for name in names]
+        for term in [
+            *tested,
+            *(part for term in wanted for n in range(len(term)) for part in combinations(term, n + 1)),
+        ]:
+            factors = product(*(matrix.columns_of[variable,] for variable in term))
+            own = {":".join(names): centred[list(names)].to_numpy().prod(axis=1) for names in factors}
+            columns_of_term.setdefault(frozenset(term), own)
+        design = pd.DataFrame({name: own[name] for own in columns_of_term.values() for name in own}, centred.index)
+        design -= design.mean()
+        products = [name for term, own in columns_of_term.items() if len(term) > 1 for name in own]
     check_estimable(design := design.assign(**{INTERCEPT: 1.0}))
     if not tested:
         return EffectDesign(design, [INTERCEPT], "the mean effect is above 0", products)
-    columns = [column for term in tested for column in matrix.columns_of[term]]
+    columns = [column for term in tested for column in columns_of_term[frozenset(term)]]
     if len(columns) > 1:
         return EffectDesign(design, columns, f"the effect depends on some of {listing(columns)}", products)
     phrases = []

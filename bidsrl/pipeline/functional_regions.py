@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.core.machine import thread_pool
-from bidsrl.core.problems import refusal
+from bidsrl.core.problems import check_columns, refusal
 from bidsrl.core.records import Note
-from bidsrl.design.contrasts import Contrast
 from bidsrl.pipeline.analyses import Analysis, Subject, defining, defining_contrast
-from bidsrl.pipeline.effects import MEAN
+from bidsrl.pipeline.effects import MEAN, columns_of
 from bidsrl.pipeline.group_tests import GroupTest, plan_tests
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.plan import Plan
@@ -20,21 +19,16 @@ from bidsrl.regions.definitions import Voxels, confine
 
 @dataclass(frozen=True)
 class Definition:
-    contrast: Contrast
     test: GroupTest
 
     @property
     def participants(self) -> list[str]:
         return list(self.test.design.table.index)
 
-    def biases(self, contrast: Contrast) -> bool:
-        """Whether choosing voxels by this test favours some values of a contrast, in the same people.
-
-        A group mean selects for noise only in its own event's onsets, or in that event's modulators. A symptom's
-        effect selects for whatever goes with the symptom.
-        """
-        kinds = [{(one.event, bool(one.signal)) for one in own.regressors} for own in (self.contrast, contrast)]
-        return self.test.effect != MEAN or bool(kinds[0] & kinds[1])
+    @property
+    def by_mean(self) -> bool:
+        """Choosing voxels by their mean tells nothing of who differs from it, so symptoms can still be tested."""
+        return self.test.effect == MEAN
 
 
 def plan_definition(
@@ -44,15 +38,16 @@ def plan_definition(
     glm, contrast = defining_contrast(region, plan.imaging.glms)
     settings = defining(region, plan.study.group).model_copy(update={"mean": False})
     analysis = Analysis(f"the definition of {name}", settings, [Subject(glm, contrast.label, {contrast.label: 1.0})])
+    check_columns(columns_of([region.effect, *settings.covariates], region.subset), measures)
     tests, notes = plan_tests(analysis, jobs, measures)
     if not tests or len(tests[0].design.tested) > 1:
         cause = notes[-1].text if not tests else f"{region.effect} needs an F test."
         raise refusal(cause, "Define the region by one effect that can be estimated.")
-    return Definition(contrast, tests[0]), notes
+    return Definition(tests[0]), notes
 
 
 def find_clusters(plan: Plan, name: str, definition: Definition, placed: Voxels) -> tuple[np.ndarray, Voxels]:
-    """The region's voxels, and for each of the participants who define it, its voxels without them."""
+    """The region's voxels, and if it is defined by a mean, its voxels without each of those who define it."""
     from bidsrl.inference.clusters import Clusters, Threshold
     from bidsrl.inference.leave_one_out import t_without_each
     from bidsrl.inference.random_field import Statistic
@@ -77,6 +72,8 @@ def find_clusters(plan: Plan, name: str, definition: Definition, placed: Voxels)
         if not len(whole := clusters(result.values, result.df)):
             cause = f"{test.name} has no cluster of {settings.min_size} voxel(s) at p < {settings.p:g} there."
             raise refusal(cause, "Define the region in another way.")
+        if not definition.by_mean:
+            return whole, {}
         maps = t_without_each(result.data, result.design, result.contrast[0])
         return whole, {
             person: clusters(t, result.df - 1) for person, t in zip(definition.participants, maps, strict=True)

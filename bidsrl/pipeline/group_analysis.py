@@ -15,7 +15,7 @@ from bidsrl.pipeline.coverage import screen_coverage
 from bidsrl.pipeline.group_maps import plan_maps, run_tests, write_tables
 from bidsrl.pipeline.group_regions import define_regions, measure_names, region_columns
 from bidsrl.pipeline.job import Job
-from bidsrl.pipeline.measures import MODEL_FIT, Known, column_names, fitted_columns, fitted_names, used_columns
+from bidsrl.pipeline.measures import Known, column_names, fitted_columns, fitted_names, used_columns
 from bidsrl.pipeline.model_checks import check_models
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.region_measures import measure_regions
@@ -59,10 +59,10 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
     step.table(Output.MEASURES, measures.reset_index(), descriptions)
     page = GroupPage(plan.task)
     page.add_model(plan.behaviour.model, fit, checks)
-    predictors, predictor_notes = effect_tables(plan, known.table)
+    predictors, predictor_notes = effect_tables(plan, known.table, measures)
     if predictors:
         effects, effect_notes = fit_effects(plan, fit, predictors, progress)
-        quality = behaviour_checks(plan, known.table, measures[MODEL_FIT])
+        quality = behaviour_checks(plan, known.table, measures)
         step.table(Output.EFFECTS, effects)
         step.table(Output.BEHAVIOUR_CHECKS, quality)
         page.add_effects(effects, quality)

@@ -14,6 +14,7 @@ from bidsrl.design.contrasts import Contrast
 from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
+from bidsrl.pipeline.effects import MEAN
 from bidsrl.pipeline.functional_regions import Definition, find_clusters, plan_definition
 from bidsrl.pipeline.group_tests import GroupTest
 from bidsrl.pipeline.job import Job
@@ -57,27 +58,31 @@ class GroupRegions:
         """The regions that differ between participants."""
         return [name for name, sources in made_from(self.plan.imaging.regions, Structures).items() if sources]
 
-    def biased(self, region: str, contrast: Contrast) -> set[str]:
-        """The participants whose values of a contrast helped to choose the region's voxels."""
+    def defined_by(self, region: str, mean_too: bool = True) -> set[str]:
+        """The participants whose maps helped to choose the region's voxels.
+
+        That biases all their contrasts, because the estimates of a GLM's contrasts are correlated.
+        """
         sources = (self.definitions[name] for name in made_from(self.plan.imaging.regions, Functional)[region])
-        return {person for source in sources if source.biases(contrast) for person in source.participants}
+        return {person for source in sources if mean_too or not source.by_mean for person in source.participants}
 
     def refuse_circular_measures(self, used: list[str]) -> None:
-        """An eigenvariate needs one set of voxels, so it cannot leave each participant out."""
-        contrasts = region_contrasts(self.plan)
-        for key, name in measure_names(self.plan).items():
-            if name in used and self.biased(key[0], contrasts[key]) >= set(self.jobs):
-                remedy = f"Use {name}_mean, for which the region is made without each participant, or another cohort."
-                raise refusal(f"{name} is circular: these participants' own values define {key[0]}.", remedy)
+        """Those that nobody has. Leaving each participant out is no cure where a symptom chose the voxels: the
+        means then depend on one another, and the symptom is significant in noise over a third of the time.
+        """
+        for (region, *_), name in measure_names(self.plan).items():
+            by_symptom = self.defined_by(region, mean_too=False)
+            for measure, lacking in ((name, self.defined_by(region)), (f"{name}_mean", by_symptom)):
+                if measure in used and lacking >= set(self.jobs):
+                    remedy = "Define it in another cohort" + ("." if by_symptom else f", or use {name}_mean.")
+                    raise refusal(f"{measure} is circular: these participants' own maps define {region}.", remedy)
 
     def search_volume(self, test: GroupTest) -> np.ndarray | None:
         if not (region := test.settings.within):
             return None
-        contrasts = region_contrasts(self.plan)
-        for label in test.subject.weights:
-            if self.biased(region, contrasts[region, test.subject.glm, label]) & set(test.design.table.index):
-                remedy = "Search there only for other `contrasts`, or define it in another cohort."
-                raise refusal(f"Testing {test.name} is circular: its own data define {region}.", remedy)
+        if self.defined_by(region, mean_too=test.effect == MEAN) & set(test.design.table.index):
+            remedy = "Define it in another cohort. Where a mean defines it, `mean = false` still tests the effects."
+            raise refusal(f"Testing {test.name} is circular: these participants' own maps define {region}.", remedy)
         return np.flatnonzero(read_volume(self.step.path(Output.REGION_MASK, region=camel_case(region)))[0])
 
     def common_voxels(self) -> tuple[Voxels, dict[str, Voxels]]:

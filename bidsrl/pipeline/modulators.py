@@ -21,8 +21,9 @@ def write_modulators(job: Job, step: Step) -> None:
         if name == column:
             descriptions[name] = f"{name.removesuffix(OF_GROUP)}, at the group's mean parameters."
         else:
-            descriptions[name] = f"The events' column, or the count, {name}."
-            trials[name] = trials[column]
+            own = f"events_{name}" if name in trials and not trials[name].equals(trials[column]) else name
+            descriptions[own] = f"The events' column, or the count, {name}."
+            trials[own] = trials[column]
     modulators = list(dict.fromkeys([*signals, *descriptions]))
     descriptions |= {f"{name}_z": f"{name}, z-scored within condition over all runs." for name in descriptions}
     scales = describe_signals(trials, modulators)

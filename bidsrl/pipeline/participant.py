@@ -36,9 +36,11 @@ def run_participants(options: Options, progress: Progress = silent) -> list[Path
     about = provenance(plan, fit)
     write_estimates(plan, fit, about)
     log_notes(note for note in fit_notes(plan, fit) if note.participant in (None, *plan.participants))
-    for note in plan.notes:
-        if note.excluded_from == EVERYTHING:
-            discard_others(options.output_dir, f"{note.participant}_", [])
+    gone = {note.participant for note in plan.notes if note.excluded_from == EVERYTHING}
+    if not options.participant_label:
+        gone |= {report.stem for report in options.output_dir.glob("sub-*.html")} - {*plan.participants, *plan.failures}
+    for participant in gone:
+        discard_others(options.output_dir, f"{participant}_", [])
     jobs = [job for job in make_jobs(plan, fit, about) if not all(step.done for step in job.steps)]
     if finished := len(plan.participants) - len(jobs):
         log.info("%d of %d participants are already up to date.", finished, len(plan.participants))

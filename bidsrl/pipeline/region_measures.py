@@ -12,9 +12,9 @@ from bidsrl.core.problems import listing, refusal
 from bidsrl.core.records import Note
 from bidsrl.inputs.phenotype import Source
 from bidsrl.outputs.names import Output
-from bidsrl.pipeline.group_regions import KEY, GroupRegions, measure_names, region_contrasts
+from bidsrl.pipeline.group_regions import KEY, GroupRegions, measure_names
 from bidsrl.pipeline.job import Job
-from bidsrl.pipeline.region_values import Key, RegionValues, coverage_notes, region_values
+from bidsrl.pipeline.region_values import RegionValues, coverage_notes, region_values
 from bidsrl.regions.definitions import Voxels, place
 from bidsrl.regions.summaries import first_component
 
@@ -46,6 +46,12 @@ def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str
         )
         for row in doubtful.itertuples()
     ]
+    for region in dict.fromkeys(key[0] for key, name in names.items() if f"{name}_mean" in used):
+        if regions.defined_by(region) - regions.defined_by(region, mean_too=False):
+            text = f"Those who define {region} have means over the region as the others define it."
+            notes.append(
+                Note(f"{text} They can be tested against symptoms, but a test of their own mean is too liberal.")
+            )
     source = Source(step.root, step.kept("measures").set_index("participant_id"), descriptions)
     return source, [*regions.notes, *step.notes, *notes]
 
@@ -53,12 +59,13 @@ def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str
 def _write(regions: GroupRegions) -> None:
     plan, jobs, step = regions.plan, regions.jobs, regions.step
     common, without = regions.common_voxels()
-    biased = {key: regions.biased(key[0], contrast) for key, contrast in region_contrasts(plan).items()}
+    biased = {name: regions.defined_by(name) for name in common}
     with thread_pool(plan.options.nprocs) as pool:
-        read = partial(_read_values, regions, common, without, biased)
+        read = partial(_read_values, regions, common, without)
         values = dict(zip(jobs, pool.map(read, jobs.values()), strict=True))
     means = pd.concat({name: own.table for name, own in values.items()}, names=["participant_id"]).reset_index(level=0)
-    if empty := sorted(set(common).difference(means.dropna(subset="mean")["region"])):
+    measured = [name for name in common if not regions.defined_by(name, mean_too=False) >= set(jobs)]
+    if empty := sorted(set(measured).difference(means.dropna(subset="mean")["region"])):
         raise refusal(f"The region {listing(empty)} has no voxel with signal in anyone.", "Check its place and space.")
     notes = [note for name, own in values.items() for note in coverage_notes(name, own.table)]
     for name in (name for name, job in jobs.items() if regions.segmented and not job.segmentation):
@@ -69,16 +76,16 @@ def _write(regions: GroupRegions) -> None:
     for key, name in measure_names(plan).items():
         own = by_key.get(key, pd.Series(dtype=float)).dropna()
         columns[name], columns[f"{name}_mean"] = own * np.nan, own
-        independent = [person for person in own.index if person not in biased[key]]
+        independent = [person for person in own.index if person not in biased[key[0]]]
         matrix = np.array([values[person].voxels[key] for person in independent])
         summary = [len(independent), *[np.nan] * 4]
         if len(independent) >= 3 and (shared := np.isfinite(matrix).all(axis=0)).any():
             component = first_component(matrix[:, shared])
             columns[name] = pd.Series(component.scores, independent)
             summary[1:] = shared.sum(), shared.mean(), component.variance_explained, columns[name].corr(own)
-        elif not biased[key]:
+        elif not biased[key[0]]:
             notes.append(Note(f"{name} is n/a: it needs three participants, and voxels that all of them have."))
-        quality.append((*key, name, *summary, len(biased[key])))
+        quality.append((*key, name, *summary, len(biased[key[0]])))
     table = pd.DataFrame(quality, columns=[*KEY, "measure", *EIGENVARIATE, "defined_by"])
     table = table.join(means.groupby(KEY)[["tsnr", "relative_intensity"]].median(), KEY)
     flagged = table["variance_explained"].notna() & ~(table["correlation_with_mean"] >= LOW_AGREEMENT)
@@ -92,19 +99,12 @@ def _write(regions: GroupRegions) -> None:
     step.finish(notes, {"measures": pd.DataFrame(columns).rename_axis("participant_id").reset_index()})
 
 
-def _read_values(
-    regions: GroupRegions, common: Voxels, without: dict[str, Voxels], biased: dict[Key, set[str]], job: Job
-) -> RegionValues:
-    """Where the participant's own values would bias a mean, it is over the region that the others define."""
-    placing = partial(place, regions.plan.imaging.regions, regions.grid, job.read_segmentation())
-    functional = {name: common[name] for name in regions.definitions}
-    own = placing(functional)
-    values = region_values(job, own, {name: common[name] for name in own})
-    if left_out := {name: voxels[job.participant] for name, voxels in without.items() if job.participant in voxels}:
-        apart = region_values(job, placing(functional | left_out)).table
-        swapped = [job.participant in biased[key] for key in apart[KEY].itertuples(index=False, name=None)]
-        values.table.loc[swapped] = apart.loc[swapped]
-    return values
+def _read_values(regions: GroupRegions, common: Voxels, without: dict[str, Voxels], job: Job) -> RegionValues:
+    """For someone who defines a region, it is as the others define it; and if by a symptom, they have no value."""
+    functional = {name: without[name].get(job.participant, common[name]) for name in regions.definitions}
+    own = place(regions.plan.imaging.regions, regions.grid, job.read_segmentation(), functional)
+    own = {name: own[name] for name in own if job.participant not in regions.defined_by(name, mean_too=False)}
+    return region_values(job, own, {name: common[name] for name in own})
 
 
 def _write_responses(regions: GroupRegions) -> None:

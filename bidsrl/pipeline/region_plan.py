@@ -16,7 +16,7 @@ from bidsrl.inputs.fmriprep import Scan
 from bidsrl.inputs.images import read_volume
 from bidsrl.inputs.layout import entities
 from bidsrl.inputs.segmentation import STRUCTURES
-from bidsrl.regions.definitions import Atlas, Functional, Region, Structures, Union, place
+from bidsrl.regions.definitions import Atlas, Functional, Region, Structures, Union, made_from, place
 from bidsrl.regions.masks import Mask, Sphere
 from bidsrl.study import imaging as schema
 
@@ -86,6 +86,11 @@ class RegionReader:
                     raise refusal(f"No region above it is named {other!r}.", suggest(other, earlier))
                 regions[name] = region
         problems.raise_any()
+        functional = made_from(regions, Functional)
+        for name, region in regions.items():
+            if isinstance(region.source, Functional) and functional[name] != {name}:
+                cause = f"Region {name}: It is the clusters of one map within those of another."
+                raise refusal(cause, "Search `within` an anatomical region, so that each participant can be left out.")
         remedy = f"Check its place and size; the images are in {self.scan.space}, with {self.scan.grid}."
         placed = place(regions, self.scan.grid)
         Problems(Problem(f"Region {n}: It covers no voxel.", remedy) for n in placed if not len(placed[n])).raise_any()

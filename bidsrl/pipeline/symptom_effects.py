@@ -7,7 +7,7 @@ import pandas as pd
 
 from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress
-from bidsrl.core.problems import InputError
+from bidsrl.core.problems import InputError, listing
 from bidsrl.core.records import Note, incomplete_rows
 from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset, terms_of, variables_of
 from bidsrl.pipeline.model_checks import like_main
@@ -27,12 +27,20 @@ def _known_effects(plan: Plan, known: pd.DataFrame) -> tuple[list[str], list[str
     return effects, covariates
 
 
-def effect_tables(plan: Plan, known: pd.DataFrame) -> tuple[dict[str, pd.DataFrame], list[Note]]:
-    """For each effect, the complete rows of its predictors. Refuses those that cannot be estimated."""
+def effect_tables(
+    plan: Plan, known: pd.DataFrame, measures: pd.DataFrame | None = None
+) -> tuple[dict[str, pd.DataFrame], list[Note]]:
+    """For each effect, the complete rows of its predictors. Refuses those that cannot be estimated.
+
+    Without all the `measures`, as before the fit, a subset that needs them is not applied.
+    """
     effects, covariates = _known_effects(plan, known)
-    subset, scope = plan.study.group.subset, "the effects on parameters"
-    subset = subset if effects and set(columns_of([], subset)) <= set(known) else None
-    tables, (known, notes) = {}, in_subset(known.loc[plan.participants], subset, scope)
+    group, measures = plan.study.group, known.loc[plan.participants] if measures is None else measures
+    subset = group.subset if effects and set(columns_of([], group.subset)) <= set(measures) else None
+    chosen, notes = in_subset(measures, subset, "the effects on parameters")
+    tables, known = {}, known.loc[chosen.index]
+    if effects and (unused := [name for name in group.covariates if name not in covariates]):
+        notes.append(Note(f"The effects on parameters are not adjusted for {listing(unused)}, which the fit gives."))
     for effect in effects:
         design, variables = design_for(effect, covariates, known), variables_of([effect, *covariates])
         table = pd.DataFrame({str(name): column for name, column in complete_values(variables, known).items()})
@@ -72,10 +80,11 @@ def _tested(effect: str, terms: pd.Series) -> pd.Series:
     return terms.map(lambda name: any(is_of(name, term) for term in terms_of(effect)))
 
 
-def behaviour_checks(plan: Plan, known: pd.DataFrame, model_fit: pd.Series) -> pd.DataFrame:
+def behaviour_checks(plan: Plan, known: pd.DataFrame, measures: pd.DataFrame) -> pd.DataFrame:
     """Is the model's fit related to symptoms, and do those who were left out differ from the rest?"""
     left_out = {note.participant for note in plan.notes if note.excluded_from and note.whole}
-    table = known.assign(model_fit=model_fit, excluded=known.index.isin(left_out) * 1.0)
+    table = known.join(measures.drop(columns=known.columns, errors="ignore"))
+    table = in_subset(table.assign(excluded=known.index.isin(left_out) * 1.0), plan.study.group.subset, "")[0]
 
     def term(variable: Variable) -> str:
         return str(variable._replace(column=f"`{variable.column}`"))
