@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
-from support import REPOSITORY, bidsrl_cli, read_json, read_tsv
+from support import REPOSITORY, bidsrl_cli, only, read_json, read_tsv
 
 from bidsrl.simulate.dataset import Simulation
 
@@ -62,3 +63,32 @@ def found_at(folder, test, place, direction="positive"):
     passing = clusters.query("q_fdr < 0.05 and p_permutation < 0.05")["cluster"]
     tops = tops[tops["cluster"].isin(passing) & (tops["p_permutation"] < 0.05)]
     return (np.linalg.norm(tops[["x", "y", "z"]] - place, axis=1) < 10).any()
+
+
+@pytest.mark.papers
+def test_homans_maps_and_regions(homan):
+    (amygdala, cingulate), (striatum,) = (peaks(homan, contrast) for contrast in ("value", "associability"))
+    for contrast, planted in (("value", amygdala), ("value", cingulate), ("associability", striatum)):
+        assert found_at(homan, f"contrast == '{contrast}' and effect == 'mean'", planted["peak"])
+        assert found_at(homan, f"contrast == '{contrast}' and effect == 'caps'", planted["peak"], "negative") == bool(
+            planted["slope"]
+        )
+    for name, planted in (("amygdala", amygdala), ("dacc", cingulate), ("striatum", striatum)):
+        mask = nibabel.load(only(homan, f"out/group/*desc-{name}_mask.nii.gz"))
+        centre = nibabel.affines.apply_affine(mask.affine, np.argwhere(mask.get_fdata()).mean(axis=0))
+        assert np.linalg.norm(centre - planted["peak"]) < 4
+
+
+@pytest.mark.papers
+def test_homans_regressions(homan):
+    terms = table(homan, "regressions", "regression", "term")
+    for name, region in (("[amygdala]", "amygdala"), ("[own_amygdala]", "own_amygdala"), ("_in_men", "amygdala")):
+        own = terms.loc[f"structure_function{name}"].loc[["volume_amygdala_right", f"{region}_one_value_mean"]]
+        assert (own["high"] < 0).all()
+    assert terms["low"]["weight", "associability_weight"] > 0
+    assert table(homan, "effects").query("tested and low > 0")["parameter"].tolist() == ["associability_weight"]
+    assert (table(homan, "correlations")["high"] < 0).all()
+    anova = table(homan, "anova", "regression", "term")["p"]
+    assert max(anova["value_by_region", "region:caps"], anova["components", "signal:caps"]) < 0.001
+    assert table(homan, "mediation", "path")["low"]["indirect"] > 0
+    assert table(homan, "comparison", "model")["elpd_loo"].idxmax() == "hybrid"

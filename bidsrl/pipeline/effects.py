@@ -74,10 +74,8 @@ def design_for(effect: str, covariates: Sequence[str], table: pd.DataFrame) -> E
         centred = matrix.table - matrix.table.mean()
         # An interaction brings the terms under it. Made of centred columns, it leaves them averages over the sample.
         wanted = [term for own in (effect, *covariates) for term in terms_of(own)]
-        for term in [
-            *tested,
-            *(part for term in wanted for n in range(len(term)) for part in combinations(term, n + 1)),
-        ]:
+        under = [part for term in wanted for n in range(len(term)) for part in combinations(term, n + 1)]
+        for term in [*tested, *under]:
             factors = product(*(matrix.columns_of[variable,] for variable in term))
             own = {":".join(names): centred[list(names)].to_numpy().prod(axis=1) for names in factors}
             columns_of_term.setdefault(frozenset(term), own)
