@@ -30,9 +30,8 @@ EVIDENCE = ["p", "low", "high", "standardized_low", "standardized_high", "jackkn
 def check_regressions(plan: Plan, known: pd.DataFrame, coming: list[str]) -> None:
     """`known` are the measures that need no fit. `coming` names the rest, for which arbitrary numbers stand in."""
     random, signals = np.random.default_rng(0), list(plan.behaviour.model.signals)
-    measures = pd.DataFrame(
-        dict(known.loc[plan.participants].items()) | {name: random.random(len(plan.participants)) for name in coming}
-    )
+    arbitrary = {name: random.random(len(plan.participants)) for name in coming}
+    measures = pd.DataFrame(dict(known.loc[plan.participants].items()) | arbitrary, index=plan.participants)
     stand_ins = pd.DataFrame(random.random((len(plan.behaviour.trials), len(signals))), columns=signals)
     tables = Tables(plan, measures, stand_ins.set_axis(plan.behaviour.trials.index), region_columns(plan))
     unknown, problems = {*coming, *SUMMARIES, *signals} - {"outcome"}, Problems()
