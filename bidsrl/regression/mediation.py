@@ -28,12 +28,12 @@ def mediate(
     mediator: str,
     y: str,
     table: pd.DataFrame,
-    covariates: Sequence[str] = (),
+    covariates: str | Sequence[str] = (),
     samples: int = SAMPLES,
     seed: int = 0,
 ) -> pd.DataFrame:
     """A row for each path: a, b, c (total), c_prime (direct), and a × b by bootstrap and by Sobel's formula."""
-    formula = mediation_formula(x, mediator, y, covariates)
+    formula = mediation_formula(x, mediator, y, [covariates] if isinstance(covariates, str) else covariates)
     (full,) = specify([formula], table)
     check_independent(full)
     _, (cause,), (middle,), *_ = formula.terms

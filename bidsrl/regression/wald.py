@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from bidsrl.core.algebra import basis, residuals, variance_inflation
-from bidsrl.regression.formula import term_name
+from bidsrl.regression.formula import Term, term_name
 from bidsrl.regression.matrix import INTERCEPT, design_matrix
 from bidsrl.regression.rows import Estimates
 from bidsrl.regression.specification import Specification
@@ -49,6 +49,8 @@ def type_three(model: Specification, found: Estimates) -> pd.DataFrame:
     """Each term, averaged over the levels of the factors that it interacts with, and at 0 of the numbers."""
     names, to_sum_coded, rows = model.fixed.table.columns, _to_sum_coded(model), []
     for term in filter(None, model.formula.terms):
+        if _is_ambiguous(term, model):
+            continue
         own = names.get_indexer(model.fixed.columns_of[term])
         # Denominator degrees of freedom depend a little on the basis. This one is lmerTest's.
         contrasts = np.linalg.solve(to_sum_coded[np.ix_(own, own)], to_sum_coded[own])
@@ -59,6 +61,17 @@ def type_three(model: Specification, found: Estimates) -> pd.DataFrame:
         p = special.chdtrc(len(own), f * len(own)) if np.isinf(df) else special.fdtrc(len(own), df, f)
         rows.append((term_name(term), f, len(own), np.nan if np.isinf(df) else df, p))
     return pd.DataFrame(rows, columns=["term", "F", "num_df", "den_df", "p"])
+
+
+def _is_ambiguous(term: Term, model: Specification) -> bool:
+    """Whether it would be averaged over a factor whose lower terms are lacking, as `f` is in `f + f:g`.
+
+    Programs then test different hypotheses under one name.
+    """
+    terms = [set(one) for one in model.formula.terms]
+    factors = {variable for variable, values in model.values.items() if values.dtype == "category"}
+    wider = [one for one in terms if one > set(term) and factors & (one - set(term))]
+    return any(one - {variable} not in terms for one in wider for variable in one & factors)
 
 
 def _to_sum_coded(model: Specification) -> np.ndarray:
