@@ -2,11 +2,15 @@
 
 from typing import NamedTuple
 
-from bidsrl.core.problems import refusal
+import pandas as pd
+
+from bidsrl.core.problems import listing, refusal
 from bidsrl.regression.formula import variable_named
 from bidsrl.study.regressions import Analysis
 
-PLAUSIBLE_TIMES = "response_time >= 0.333 & response_time <= 5"
+FASTEST, SLOWEST = 0.333, 5
+PLAUSIBLE_TIMES = f"response_time >= {FASTEST} & response_time <= {SLOWEST}"
+MILLISECONDS = 100  # nobody's median is as many seconds
 
 
 class Recipe(NamedTuple):
@@ -63,5 +67,19 @@ def spell_out(name: str, entry: Analysis) -> dict[str, Analysis]:
     if not timed:
         return {name: mixed}
     shared = mixed.model_dump(include={"table", "subset", "each", "correction"})
-    own = Analysis(formula=f"{outcome} ~ {recipe.fixed}", per_participant=True, **shared)
+    own = Analysis(formula=f"{outcome} ~ {recipe.fixed}", per_participant=True, covariates=entry.covariates, **shared)
     return {name: mixed, f"{name}.per_participant": own}
+
+
+def check_times(settings: Analysis, trials: pd.DataFrame) -> None:
+    """In other units, the few times that fall within the window would be analysed as if they were all."""
+    if not (settings.subset or "").startswith(PLAUSIBLE_TIMES):
+        return
+    times = trials["response_time"].dropna()
+    remedy = 'Give seconds under [trials], as in response_time = "rt / 1000"; or write a formula with its own subset.'
+    if 2 * (outside := (~times.between(FASTEST, SLOWEST)).sum()) > len(times):
+        cause = f"{outside} of {len(times)} response times are outside {FASTEST} to {SLOWEST} s."
+        raise refusal(f"{cause} Their median is {times.median():g}.", remedy)
+    medians = times.groupby(level=0).median()
+    if len(slow := medians.index[medians > MILLISECONDS]):
+        raise refusal(f"The response times of {listing(slow)} seem to be in milliseconds.", remedy)

@@ -1,7 +1,7 @@
 """Spell out the study's regressions, and check all that needs no data."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -11,14 +11,15 @@ from bidsrl.core.expression import Expression
 from bidsrl.core.problems import Problems, listing, refusal, suggest
 from bidsrl.pipeline.built_in_regressions import spell_out
 from bidsrl.regression.correlation import correlation_formula
-from bidsrl.regression.formula import Formula, parse
+from bidsrl.regression.formula import Formula, parse, variable_named
 from bidsrl.regression.mediation import mediation_formula
 from bidsrl.regression.specification import BINOMIAL, PARTICIPANT
 from bidsrl.study.regressions import Analysis, Regressions
 
-MEASURES, REGIONS, TRIALS = "measures", "regions", "trials"
+TABLES = MEASURES, SESSIONS, REGIONS, TRIALS = "measures", "sessions", "regions", "trials"
 LARGEST_FAMILY = 2000
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+NAME_TEMPLATE = re.compile(r"`[^`]*`|[\w.{}]+")
 TEMPLATES = {"formula", "correlate", "mediation", "subset", "without", "against", "covariates"}
 COMMON_KEYS = {"subset", "each", "correction"}
 KEYS = {
@@ -35,7 +36,7 @@ class Member:
 
     name: str
     settings: Analysis
-    choices: dict[str, str]
+    written: dict[str, str]  # each name in its formulas that had a placeholder, and how it was written
 
     @cached_property
     def formulas(self) -> list[Formula]:
@@ -47,6 +48,8 @@ class Member:
             x, mediator, y = settings.mediation
             return [mediation_formula(x, mediator, y, settings.covariates)]
         model = parse(str(settings.formula))
+        covariates = ((variable_named(name),) for name in settings.covariates)
+        model = replace(model, terms=tuple(dict.fromkeys([*model.terms, *covariates])))
         return [model, *dict.fromkeys([*map(parse, settings.against), *map(model.without, settings.without)])]
 
     @cached_property
@@ -106,8 +109,8 @@ def _check_keys(settings: Analysis) -> None:
     if idle := sorted(given - {kind} - COMMON_KEYS - KEYS[kind]):
         remedy = f"It takes only {listing(sorted(KEYS[kind] | COMMON_KEYS))}."
         raise refusal(f"{listing(idle)} cannot be used with `{kind}`.", remedy)
-    if settings.table not in (MEASURES, REGIONS, TRIALS) and "." not in settings.table:
-        remedy = suggest(settings.table, [MEASURES, REGIONS, TRIALS])
+    if settings.table not in TABLES and "." not in settings.table:
+        remedy = suggest(settings.table, TABLES)
         raise refusal(f"There is no table {settings.table!r}, and it is no file's name.", remedy)
 
 
@@ -119,12 +122,15 @@ def _members(name: str, settings: Analysis) -> list[Member]:
         raise refusal(f"{{{key}}} is not both used and listed.", f"Write {{{key}}}, and `each = {{ {key} = [...] }}`.")
     if prod(map(len, settings.each.values())) > LARGEST_FAMILY:
         raise refusal(f"`each` makes more than {LARGEST_FAMILY} analyses.", "Shorten its lists.")
+    formulas = " ".join([settings.formula or "", *settings.against, *settings.covariates])
+    names = [name.strip("`") for name in NAME_TEMPLATE.findall(formulas) if PLACEHOLDER.search(name)]
     members = []
     for values in product(*settings.each.values()):
         choices = dict(zip(settings.each, values, strict=True))
         filled = settings.model_copy(update={key: _fill(template, choices) for key, template in templates.items()})
         varying = [value for key, value in choices.items() if settings.each[key][1:]]
-        members.append(Member(f"{name}[{', '.join(varying)}]" if varying else name, filled, choices))
+        written = {own: one for one in names if (own := _fill(one, choices).replace("`", "")).strip("01 ")}
+        members.append(Member(f"{name}[{', '.join(varying)}]" if varying else name, filled, written))
     return members
 
 

@@ -1,5 +1,7 @@
 """Choose the rows of one analysis, check that it can be fitted to them, and record what was left out."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from bidsrl.core.problems import listing, refusal
@@ -7,6 +9,7 @@ from bidsrl.core.records import Note
 from bidsrl.pipeline.regression_plan import MEASURES, REGIONS, Member
 from bidsrl.pipeline.regression_tables import REGION_LABELS
 from bidsrl.regression.correlation import single_column
+from bidsrl.regression.formula import variable_named
 from bidsrl.regression.imputation import prepare_imputation
 from bidsrl.regression.per_participant import own_coefficients
 from bidsrl.regression.specification import PARTICIPANT, Specification, check_independent, specify
@@ -31,10 +34,22 @@ def checked_models(member: Member, rows: pd.DataFrame) -> list[Specification]:
     if settings.correlate or settings.mediation:
         single_column(models[0], models[0].formula.terms[1][0])
     if settings.per_participant:
+        models = [_within_participants(models[0], settings.covariates)]
         own_coefficients(models[0])
     else:
         check_independent(models[0])
     return models
+
+
+def _within_participants(model: Specification, covariates: list[str]) -> Specification:
+    """Without the covariates that each participant's own intercept already holds."""
+    constant = [
+        (variable,)
+        for variable in map(variable_named, covariates)
+        if model.values[variable].groupby(model.participants.to_numpy()).nunique().max() < 2
+    ]
+    terms = tuple(term for term in model.formula.terms if term not in constant)
+    return model.with_formula(replace(model.formula, terms=terms))
 
 
 def _check_one_contrast(member: Member, rows: pd.DataFrame) -> None:

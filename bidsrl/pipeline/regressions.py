@@ -1,5 +1,7 @@
 """Step: the study file's regressions."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
@@ -11,6 +13,7 @@ from bidsrl.core.records import Note
 from bidsrl.outputs.glossary.regressions import COLUMNS
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
+from bidsrl.pipeline.built_in_regressions import check_times
 from bidsrl.pipeline.group_regions import region_columns
 from bidsrl.pipeline.measures import column_names
 from bidsrl.pipeline.plan import Plan
@@ -20,6 +23,8 @@ from bidsrl.pipeline.regression_runs import Results, run_member
 from bidsrl.pipeline.regression_tables import SUMMARIES, Tables
 from bidsrl.pipeline.trial_history import LAG
 from bidsrl.regression.correction import correct
+from bidsrl.regression.formula import TRANSFORMS
+from bidsrl.regression.matrix import INTERCEPT
 from bidsrl.regression.specification import Specification
 from bidsrl.report.page import Page
 from bidsrl.report.regressions import TESTED, Finding, add_regressions
@@ -39,7 +44,8 @@ def check_regressions(plan: Plan, known: pd.DataFrame, coming: list[str]) -> Non
         for member in entry.members:
             with problems.collect(context=f"Regression {entry.name}: "):
                 table = tables.get(member.settings.table, member.columns)
-                if member.subset and unknown.intersection(map(_unlagged, member.subset.columns)):
+                check_times(member.settings, table)
+                if member.subset and unknown.intersection(tables.with_sessions(map(_unlagged, member.subset.columns))):
                     member.subset.selects(table.reset_index(drop=True))  # which rows it leaves is not known yet
                 else:
                     checked_models(member, in_subset(member, table))
@@ -54,40 +60,49 @@ def run_regressions(
     problems, findings, notes = Problems(), [], list[Note]()
     with threadpool_limits(1):  # so that no sum's order depends on the machine's cores
         for entry in plan_regressions(plan.study.regressions):
-            parts = []
+            parts, columns = [], []
             for member in entry.members:
                 with problems.collect(plan.study_file, f"Regression {member.name}: "):
-                    results, model = _run(entry.name, member, tables, fit, notes)
+                    results, model, used = _run(entry.name, member, tables, fit, notes)
                     parts.append(results)
+                    columns += used
             if not problems:
-                columns = [column for member in entry.members for column in member.columns]
                 findings.append(Finding(entry.name, entry.settings, _as_family(entry, parts), model, columns))
                 notes += _cautions(findings[-1])
     problems.raise_any()
     return findings, list(dict.fromkeys([*tables.notes, *notes]))
 
 
-def _run(name: str, member: Member, tables: Tables, fit: Fit, notes: list[Note]) -> tuple[Results, Specification]:
+def _run(
+    name: str, member: Member, tables: Tables, fit: Fit, notes: list[Note]
+) -> tuple[Results, Specification, list[str]]:
+    """Its results, its model, and the columns that it rests on."""
     table = tables.get(member.settings.table, member.columns)
+    check_times(member.settings, table)
     rows = in_subset(member, table)
     models = checked_models(member, rows)
     results, own_notes = run_member(member, rows, models, tables.plan.options.random_seed)
     results[Output.REGRESSION_FITS]["outside_subset"] = len(table) - len(rows)
     results[Output.REGRESSION_FITS]["incomplete"] = len(rows) - len(models[0].outcome)
     notes += dropped_rows(name, member, table, rows, tables.measures.index) + own_notes
-    if _rests_on_groups(tables.plan, fit, member, tables.measures):
+    if level := models[0].modelled_level:
+        for output in (Output.REGRESSION_FITS, Output.REGRESSIONS):
+            results[output] = results[output].assign(modelled_level=level)
+        notes.append(Note(f"Regression {name} models the log odds that {models[0].outcome.name} is {level!r}."))
+    if _rests_on_groups(tables, fit, member):
         results = {output: _without_evidence(table) for output, table in results.items()}
         notes.append(Note(f"Regression {name} has no p-values: its parameters were fitted group by group."))
-    return results, models[0]
+    return results, models[0], tables.behind(member, rows)
 
 
 def _unlagged(column: str) -> str:
     return _unlagged(lag[1]) if (lag := LAG.fullmatch(column)) else column
 
 
-def _rests_on_groups(plan: Plan, fit: Fit, member: Member, measures: pd.DataFrame) -> bool:
+def _rests_on_groups(tables: Tables, fit: Fit, member: Member) -> bool:
     """Whether it uses parameters that were fitted group by group, or compares people in the signals that they give."""
-    columns = set(map(_unlagged, member.modelled))
+    plan, measures = tables.plan, tables.measures
+    columns = set(tables.with_sessions(map(_unlagged, member.modelled)))
     signals = member.settings.table == TRIALS and columns & (set(plan.behaviour.model.signals) - {"outcome"})
     biased = columns.intersection(column_names(fit.parameters)) or (signals and columns.intersection(measures))
     return bool(plan.study.model.groups and biased)
@@ -105,7 +120,7 @@ def _as_family(entry: Entry, parts: list[Results]) -> Results:
         table = pd.concat([table.assign(regression=member.name) for member, table in own], ignore_index=True)
         if label := TESTED.get(output):
             tests = [_template(text, member) for member, rows in own for text in rows[label]]
-            table["test"] = tests
+            table["test"] = tests if label in ("term", "rival") else table[label]
             size, method = len(entry.members), entry.settings.correction
             corrected = table.groupby("test")["p"].transform(lambda p, *how: correct(p.to_numpy(), *how), size, method)
             table["p_family"] = corrected if size > 1 else np.nan
@@ -114,9 +129,10 @@ def _as_family(entry: Entry, parts: list[Results]) -> Results:
 
 
 def _template(text: str, member: Member) -> str:
-    for key, value in sorted(member.choices.items(), key=lambda choice: -len(choice[1])):
-        text = text.replace(value.replace("`", ""), f"{{{key}}}") if value else text
-    return text
+    """A term or a rival as the entry wrote it. A factor's level follows its name, so the longest name is the one."""
+    written = {name: name for name in (INTERCEPT, *TRANSFORMS, *member.modelled)} | member.written
+    names = "|".join(map(re.escape, sorted(written, key=len, reverse=True)))
+    return re.sub(rf"(?<![\w.])(?:{names})", lambda name: written[name[0]], text.replace("`", ""))
 
 
 def _cautions(finding: Finding) -> list[Note]:

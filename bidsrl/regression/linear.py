@@ -83,6 +83,8 @@ class Regression:
 
     def __repr__(self) -> str:
         about = f"{self.specification.formula} ({self.method}{', singular fit' if self.singular else ''})"
+        if level := self.specification.modelled_level:
+            about += f"\nThe log odds that {self.outcome.name} is {level!r}:"
         return f"{about}\n{self.coefficients}"
 
 

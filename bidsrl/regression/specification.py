@@ -27,6 +27,12 @@ class Specification:
     groups: np.ndarray  # codes; all 0 where there are no random effects
     participants: pd.Index  # failing that column, the groups, or else the table's index
 
+    @property
+    def modelled_level(self) -> str | None:
+        """The label that counts as 1, if the outcome is one of two labels."""
+        values = self.values[self.formula.outcome]
+        return str(values.cat.categories[1]) if values.dtype == "category" else None
+
     def with_formula(self, formula: Formula) -> "Specification":
         """Another model of the same variables and rows."""
         return _specify(formula, self.family, self.values, self.participants)

@@ -35,7 +35,7 @@ class Analysis(Section):
     """A predictor, a mediator and an outcome."""
 
     table: str = "measures"
-    """`measures`, `regions`, `trials` or a file: see [Tables](regressions.md#tables). Not with `analysis`."""
+    """`measures`, `sessions`, `regions`, `trials` or a [file](regressions.md#tables). Not with `analysis`."""
     subset: str | None = None
     """A condition such as `age >= 18 & site != 'b'`. A row where it is unknown is left out."""
     each: dict[Name, Annotated[list[str], Field(min_length=1)]] = {}

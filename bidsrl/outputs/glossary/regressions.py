@@ -7,6 +7,7 @@ _ROWS = {"n": "The rows that were used; participants, for a regression fitted pe
 _P = {"p": "The two-sided p-value, not corrected; n/a for parameters that were fitted group by group."}
 _FAMILY = {"p_family": "p, corrected over the same test in the entry's other members; n/a if it has none."}
 _INTERVAL = {"low": "The lower end of the 95% interval.", "high": "The upper end of the 95% interval."}
+_LEVEL = {"modelled_level": "The label whose log odds are modelled; n/a unless the outcome is one of two labels."}
 _RIVAL = {"rival": "The formula that the regression is compared with; both are fitted by maximum likelihood."}
 _RATIO = {
     "chi2": "The likelihood-ratio statistic; n/a unless one model is a special case of the other.",
@@ -29,6 +30,7 @@ COLUMNS = {
         "vif": "The term's variance inflation.",
         **_INTERVAL,
         **_FAMILY,
+        **_LEVEL,
     },
     Output.ANOVA: {
         **_NAME,
@@ -46,6 +48,7 @@ COLUMNS = {
         "table": "The table that it ran on; trials are the answered ones.",
         "subset": "The condition that chose its rows.",
         "family": "gaussian (linear) or binomial (logistic).",
+        **_LEVEL,
         "method": "OLS, REML, ML, Laplace, imputed, per_participant, mediation, spearman or pearson.",
         "n": "The rows that were used.",
         "participants": "The participants whom they came from.",
