@@ -113,13 +113,14 @@ def _entity(scope: Scope, key: Values) -> Values:
 
 
 def _shifted(step: int, scope: Scope, values: Values) -> Values:
-    places = pd.Series(scope.sheet.places).groupby(scope.sheet.run).shift(step, fill_value=NONE)
-    return values.take(places.to_numpy())
+    run = scope.sheet.run
+    shifted = pd.Series(scope.sheet.places).mask(scope.hidden).groupby(run).shift(step).groupby(run)
+    return values.take((shifted.ffill() if step > 0 else shifted.bfill()).fillna(NONE).to_numpy(int))
 
 
 def _latest(scope: Scope, values: Values, condition: Values | None = None) -> Values:
     values, matching = meeting(scope, values, condition)
-    return values.take(scope.sheet.latest(matching))
+    return values.take(scope.sheet.latest(matching & ~scope.hidden))
 
 
 def _changes(scope: Scope, values: Values) -> Values:
@@ -129,7 +130,7 @@ def _changes(scope: Scope, values: Values) -> Values:
 
 
 def _running(scope: Scope, values: Values) -> Values:
-    values = scope.sheet.numbers(values)
+    values = scope.sheet.numbers(values).take(np.where(scope.hidden, NONE, scope.sheet.places))
     total = values.data.fillna(0).groupby(scope.sheet.run).cumsum()
     return _computed(scope, total, values).failing(values.take(scope.sheet.latest(values.faulty)).faults)
 

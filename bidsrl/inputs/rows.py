@@ -13,6 +13,7 @@ from bidsrl.inputs.scope import Scope
 from bidsrl.inputs.sheet import NONE, Sheet, Values
 from bidsrl.inputs.table import fold
 from bidsrl.study import Study
+from bidsrl.study.behaviour import Column
 
 ORDERLY = 5  # the mean length of the rising stretches of onsets, from which a file is more than merely unsorted
 LACKING_RUN = 'To leave out the runs that lack it, write keep = "has(its_name)" under [rows].'
@@ -74,16 +75,26 @@ def _add_columns(columns: Columns, study: Study) -> Values | None:
     if text := study.rows.start:
         needed = {fold(name) for name in ([text] if text in study.columns else columns.parse(text).columns)}
     ready = max((number for number, (name, _) in enumerate(entries, 1) if fold(name) in needed), default=0)
-    for number in range(len(entries) + 1):
-        if text and number == ready:
-            start = condition(columns, text, "[rows] start")
-            columns.scope.trial = columns.sheet.latest(start.true)
-        for name, column in entries[number : number + 1]:
-            problems = Problems()
-            with problems.collect(context=f"[columns] {name}: "):
-                columns.add(name, column)
-            problems.raise_any()
+    _add(columns, entries[:ready])
+    if text:
+        marking = columns
+        if (hidden := columns.scope.hidden).any():
+            # An excluded first row must still begin its trial, or the trial's other rows would pass for one.
+            marking = Columns(Scope(columns.sheet, np.zeros_like(hidden)))
+            _add(marking, entries[:ready])
+        start = condition(marking, text, "[rows] start")
+        columns.notes += [note for note in marking.notes if note not in columns.notes]
+        columns.scope.trial = columns.sheet.latest(start.true)
+    _add(columns, entries[ready:])
     return start
+
+
+def _add(columns: Columns, entries: list[tuple[str, Column]]) -> None:
+    for name, column in entries:
+        problems = Problems()
+        with problems.collect(context=f"[columns] {name}: "):
+            columns.add(name, column)
+        problems.raise_any()
 
 
 def _excluded_rows(sheet: Sheet, named: dict[str, list[int]]) -> np.ndarray:
