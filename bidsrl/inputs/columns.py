@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,14 @@ COMPARING = ("==", "!=", "one_of", "contains")
 EXPRESSION_SIGNS = r"""[-+*/%()<>=!&|'"`]|^[\d.]+$"""
 
 
+class Comparison(NamedTuple):
+    """A label that the study file looks for."""
+
+    values: Values
+    label: str
+    matches: np.ndarray
+
+
 class Columns:
     def __init__(self, scope: Scope) -> None:
         self.scope, self.sheet = scope, scope.sheet
@@ -27,6 +37,8 @@ class Columns:
         self._made: dict[str, Values] = {}
         self._read: dict[str, Values] = {}
         self._evaluated: dict[str, Values] = {}  # the expressions that have roles, by their text
+        self._compared: dict[str, list[Comparison]] = {}  # what each expression rests on, by its text
+        self._compared_in: dict[str, list[Comparison]] = {}  # the same for each computed column
 
     def has(self, name: str) -> bool:
         return name in self._evaluated or fold(name) in self._made or self.sheet.has(name)
@@ -49,6 +61,7 @@ class Columns:
         elif column.other is not None:
             raise refusal("`other` is for the values that a recode table does not list.", "Give `recode` too.")
         self._made[fold(name)] = replace(values, name=name)
+        self._compared_in[fold(name)] = self._compared[column.source]
         self.names.append(name)
 
     def parse(self, text: str) -> Expression:
@@ -61,7 +74,13 @@ class Columns:
         expression = self.parse(text)
         if unknown := [name for name in expression.columns if not self.has(name)]:
             raise refusal(f"No file of trials has a column {unknown[0]!r}.", suggest(unknown[0], self.names))
-        return replace(expression.run(self._perform), name=text)
+        inherited = {id(one): one for name in expression.columns for one in self._compared_in.get(fold(name), [])}
+        compared = self._compared[text] = list(inherited.values())
+        return replace(expression.run(partial(self._perform, compared)), name=text)
+
+    def comparisons(self, text: str) -> list[Comparison]:
+        """The labels that a column or an evaluated expression rests on."""
+        return self._compared_in.get(fold(text)) or self._compared.get(text, [])
 
     def column(self, name: str) -> Values:
         if name not in self._read and fold(name) not in self._made:
@@ -75,12 +94,19 @@ class Columns:
             values = self.column(text)
         else:
             values = self._evaluated[text] = self._evaluated.get(text) or self.evaluate(text)
-        own = (values.filled & ~self.sheet.absent(values))[places].any() or text in ("onset", "duration")
-        if self.scope.trial is not None and not own:
+        if self.scope.trial is None or text in ("onset", "duration"):
+            return values
+        own = (values.filled & ~self.sheet.absent(values))[places]
+        if not own.any():
             return only(self.scope, values)
+        later = np.isin(places[~own], self.scope.trial[values.data.notna().to_numpy() & ~self.scope.hidden]).sum()
+        if later >= max(own.sum(), 2):
+            cause = f"{text[:200]} has a value on this trial's first row, but in {later} trials only on a later row."
+            remedy = "Correct the cell, or say which row counts, as in only(reward, trial_type == 'feedback')."
+            self.sheet.problems(places[own], cause, remedy).raise_any()
         return values
 
-    def _perform(self, step: Instruction, operands: list[Values]) -> Values:
+    def _perform(self, compared: list[Comparison], step: Instruction, operands: list[Values]) -> Values:
         if step.column:
             return self.column(step.column)
         if isinstance(step.constant, float):
@@ -88,7 +114,10 @@ class Columns:
         if step.operation is None:
             return self.sheet.values(repr(step.constant), None if step.constant == "n/a" else step.constant, "str")
         if step.operation in COMPARING:
-            self._check_labels(step.operation, operands)
+            compared += self._check_labels(step.operation, operands)
+        if step.operation in ("previous", "next") and self.scope.hidden.any():
+            advice = "If one is a real trial, a difference of scores then spans two: leave it out with `keep` instead."
+            self.notes.append(Note(f"{step.operation}() passes over the rows under [exclude]. {advice}"))
         result = self._apply(step.operation, *operands)
         names = [operand.name[:100] for operand in operands]
         infix = len(names) == 2 and step.operation not in FUNCTIONS
@@ -101,15 +130,19 @@ class Columns:
             return EVENT_FUNCTIONS[operation].apply(self.scope, *operands)
         return operate(self.scope, operation, *operands)
 
-    def _check_labels(self, operation: str, operands: list[Values]) -> None:
+    def _check_labels(self, operation: str, operands: list[Values]) -> list[Comparison]:
         """A mistyped label matches nothing, which would otherwise pass unseen."""
         values, *others = sorted(operands, key=_is_quoted)
+        found = []
         for quoted in filter(_is_quoted, others):
             if not quoted.filled.any() or (operation != "contains" and not clean(quoted.data[0])):
                 raise refusal(f"Nothing can be compared with {quoted.name}.", f"Write missing({values.name}).")
-            if not self._apply("contains" if operation == "contains" else "==", values, quoted).true.any():
+            matches = self._apply("contains" if operation == "contains" else "==", values, quoted).true
+            found.append(Comparison(values, quoted.name, matches))
+            if not matches.any():
                 nearest = suggest(quoted.data[0], values.text().data.dropna().unique()[:1000])
                 self.notes.append(Note(f"The study file looks for {quoted.name} in {values.name}, in vain. {nearest}"))
+        return found
 
     def _recoded(self, name: str, values: Values, recode: dict[str, str | float], other: str | float | None) -> Values:
         codes = {(clean(old) and label(old.strip())): str(new) for old, new in recode.items()}

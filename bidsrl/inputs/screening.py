@@ -8,6 +8,7 @@ import pandas as pd
 from bidsrl.core.problems import Problem, Problems, listing
 from bidsrl.core.records import Note, Run
 from bidsrl.fitting.descriptives import switching_rates
+from bidsrl.inputs.roles import PER_CUE
 from bidsrl.inputs.table import fold, usual_spellings
 from bidsrl.models.lanes import conditions_of
 from bidsrl.models.model import GO_NOGO, Model
@@ -80,7 +81,8 @@ def check_labels(trials: pd.DataFrame, model: Model, runs: dict[str, Run]) -> No
         remedy = f"Spell it one way. If they are two stimuli, {RECODE}"
         refuse(spellings["label"][other], "{!r} is also spelled in another letter case.", remedy)
     if model.needs == GO_NOGO:
-        refuse(played["choice"][actions(played["choice"]).isna()], "The choice is {!r}.", f"Use go and nogo; {RECODE}")
+        remedy = f"Use go and nogo; {RECODE} {PER_CUE}"
+        refuse(played["choice"][actions(played["choice"]).isna()], "The choice is {!r}.", remedy)
         if trials["missed"].any() and set(actions(played["choice"])) == {"go"}:
             remedy = "If no response means nogo, write choice = \"if(missing(response), 'nogo', 'go')\"."
             problems.append(Problem("Every choice is go, and the other trials count as missed.", remedy))

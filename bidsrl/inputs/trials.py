@@ -16,6 +16,7 @@ from bidsrl.inputs.screening import check_labels, check_repeats, check_sizes, do
 from bidsrl.inputs.sheet import Sheet
 from bidsrl.inputs.table import Table, read_table
 from bidsrl.inputs.trial_table import odd_outcomes, tabulate
+from bidsrl.inputs.variation import check_variation
 from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN, Model
 from bidsrl.models.registry import MODELS
 from bidsrl.study import Study
@@ -96,7 +97,7 @@ def read_trials(runs: list[Run], study: Study, model: Model | None, timed: bool)
         raise nothing
     with problems.collect():
         rows = find_trials(sheet, study, problems)
-        roles, notes = assign_roles(study, rows.columns.names, model.needs if model else None)
+        roles, notes = assign_roles(study, rows.columns, model.needs if model else None)
         model = model or MODELS[DEFAULT_MODELS[roles.needs]]
         need_onsets = np.array([bool(study.skin_conductance) or (timed and run.scanned) for run in tables])
         missed = study.trials.missed if study.trials else None
@@ -106,6 +107,8 @@ def read_trials(runs: list[Run], study: Study, model: Model | None, timed: bool)
         with problems.collect():
             notes += check_repeats(trials, by_name)
         check_labels(trials, model, by_name)
+        if not problems:  # which leave trials out
+            notes += check_variation(trials, rows, roles)
     problems.raise_any()
     if trials.empty:
         raise nothing
