@@ -9,7 +9,7 @@ from pathlib import Path
 from bidsrl.core.problems import Exit, Problem, Problems, listing, refusal, suggest
 from bidsrl.core.records import Note, Run
 from bidsrl.inputs.inheritance import entities, is_named
-from bidsrl.inputs.runs import inheriting_runs, own_runs
+from bidsrl.inputs.runs import inheriting_runs, kind_of, own_runs
 from bidsrl.study import Exclude
 
 DATA_FOLDERS = "func|beh|eeg|meg|ieeg|nirs"
@@ -50,10 +50,19 @@ def _task_files(root: Path, folder: str = "") -> Iterator[str]:
             yield name
 
 
-def find_runs(root: Path, task: str | None, derivatives: Path | None = None) -> tuple[str, list[Run], list[Note]]:
+def kinds_of_file(root: Path, task: str) -> dict[str, Path]:
+    """The first file of each kind that holds the task's trials."""
+    names = sorted(filter(OWN_TRIALS.fullmatch, _task_files(root)), reverse=True)
+    return {kind_of(root / name): root / name for name in names if entities(Path(name).name)["task"] == task}
+
+
+def find_runs(
+    root: Path, task: str | None, derivatives: Path | None = None, files: str | None = None
+) -> tuple[str, list[Run], list[Note]]:
     """The task, and its runs in the order that they are learned from.
 
-    A run that inherits its events is known by its recording, or by its image in the `derivatives`.
+    A run that inherits its events is known by its recording, or by its image in the `derivatives`. `files` is the only
+    kind of file to read.
     """
     if not root.is_dir():
         raise refusal("There is no such folder.", "Give the BIDS dataset's folder.", root, code=Exit.MISSING_INPUT)
@@ -65,13 +74,14 @@ def find_runs(root: Path, task: str | None, derivatives: Path | None = None) -> 
     if tasks and task not in tasks:
         raise refusal(f"It has no task {task!r}.", suggest(task, tasks), root, code=Exit.NOTHING_MATCHED)
     names = [name for name, own in task_of.items() if own == task]
-    runs, notes = own_runs(root, list(filter(OWN_TRIALS.fullmatch, names)))
+    runs, notes = own_runs(root, _of_kind(list(filter(OWN_TRIALS.fullmatch, names)), files))
     recordings = list(filter(RECORDING.fullmatch, names))
     others = [name for name in names if LIKE_TRIALS.fullmatch(name) and not OWN_TRIALS.fullmatch(name)]
     if others and derivatives and derivatives.is_dir():
         images = (name for name in _task_files(derivatives) if re.fullmatch(rf"{RUN}_bold\.nii(?:\.gz)?", name))
         recordings += [name for name in images if entities(name)["task"] == task and "_desc-preproc" in name]
-    inheriting, eventless = inheriting_runs(root, recordings, runs)
+    inheriting, eventless = inheriting_runs(root, [] if files else recordings, runs)
+    notes += _not_chosen(root, names, runs) if files else []
     runs += inheriting
     if not runs:
         cause = "It has no sub-*/func/*_events.tsv or sub-*/beh/*_beh.tsv, nor a recording that inherits events."
@@ -85,6 +95,20 @@ def find_runs(root: Path, task: str | None, derivatives: Path | None = None) -> 
     ordered = sorted(runs, key=lambda run: (*map(natural_order, _position(run)), run.name))
     _refuse_overlaps(ordered)
     return task, ordered, notes + _doubtful_orders(ordered)
+
+
+def _of_kind(names: list[str], files: str | None) -> list[str]:
+    kinds = {name: kind_of(Path(name)) for name in names}
+    if files and files not in kinds.values():
+        raise refusal(f"[rows] files is {files!r}, and the task has none.", suggest(files, kinds.values()))
+    return [name for name in names if files in (None, kinds[name])]
+
+
+def _not_chosen(root: Path, names: list[str], runs: list[Run]) -> list[Note]:
+    """The runs that have only another kind of file."""
+    read, topic = {run.name for run in runs}, "A run has no file that [rows] files names, so it was not read"
+    every, _ = own_runs(root, list(filter(OWN_TRIALS.fullmatch, names)))
+    return [Note(f"{topic}: {run.name}.", run.participant, topic=topic) for run in every if run.name not in read]
 
 
 def _refuse_overlaps(runs: list[Run]) -> None:

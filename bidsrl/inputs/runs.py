@@ -44,13 +44,20 @@ def _identity(root: Path, path: str) -> tuple[str, str, str | None]:
     return name.rpartition("_")[0], participant, session
 
 
+def kind_of(path: Path) -> str:
+    """As `files` under [rows] gives it."""
+    return f"{path.parent.name}/*_{path.name.rpartition('_')[2]}"
+
+
 def own_runs(root: Path, paths: list[str]) -> tuple[list[Run], list[Note]]:
     runs, notes = dict[str, Run](), []
     for path in sorted(paths, key=lambda path: (path.endswith("_beh.tsv"), "/func/" not in path)):
         run = Run(*_identity(root, path), root / path)
         if run.name in runs:
-            text = f"{path} was not read: {runs[run.name].file.name} has that run."
-            notes.append(Note(text, run.participant, topic="A second file of trials for a run was not read"))
+            advice = f'files = "{kind_of(run.file)}" under [rows] chooses it'
+            text = f"{path} was not read: {runs[run.name].file.name} has that run. {advice}."
+            topic = f"A second file of trials for a run was not read ({advice})"
+            notes.append(Note(text, run.participant, topic=topic))
         runs.setdefault(run.name, run)
     return list(runs.values()), notes
 

@@ -3,15 +3,17 @@
 import json
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from bidsrl.core.problems import InputError, Problems, listing
 from bidsrl.core.records import Run
 from bidsrl.inputs.inheritance import Inheritance
-from bidsrl.inputs.layout import find_runs, natural_order
+from bidsrl.inputs.layout import find_runs, kinds_of_file, natural_order
 from bidsrl.inputs.phenotype import ID, SESSION, phenotype_files
-from bidsrl.inputs.roles import OPTIONAL, OWN_NAMES
+from bidsrl.inputs.roles import OPTIONAL, OWN_NAMES, PER_CUE, like_buttons
+from bidsrl.inputs.runs import kind_of
 from bidsrl.inputs.survey import FEW, Survey, survey
 from bidsrl.inputs.table import Table, fold, read_table
 from bidsrl.inputs.trials import read_behaviour
@@ -31,6 +33,7 @@ ROLES = {
     "response_time": ("in seconds", r"(^|_)rt($|_)|reaction|response_?time|latency"),
 }
 TIMES = r"onset|time|dur|(^|_)rt($|_)"
+STIMULI, FEEDBACK = "stim|cue|option|start|present|offer|choice|cs|instr", "feedback|^fb|outcome"
 COVARIATES = r"(^|_)(age|sex|gender|site|scanner|education|handedness|iq)($|_)"
 
 
@@ -53,6 +56,8 @@ def draft_study(bids_dir: Path, task: str | None) -> str:
         *(line for problem in unread[:5] for line in _comment(f"TODO: {problem}")),
         f"task = {_toml(task)}",
         *_describe(columns, tables, _sidecar(sample[0])),
+        "\n[rows]",
+        *_other_files(kinds_of_file(bids_dir, task), runs),
         *_rows(columns, tables),
         *_trials(columns, roles),
         *_events(columns, events),
@@ -80,7 +85,7 @@ def _like(pattern: str, names: dict[str, Survey] | list[str]) -> list[str]:
 def _certain(columns: dict[str, Survey]) -> tuple[dict[str, str | list[str]], dict[str, str]]:
     """The roles and events whose columns have bidsrl's own names."""
     named = {fold(name): name for name in columns}
-    pavlovian = "choice" not in named and {"cue", "response"} <= set(named)
+    pavlovian = "choice" not in named and {"cue", "response"} <= set(named) and not _buttons(columns)
     wanted = [*(["cue", "response"] if pavlovian else ["choice"]), "outcome", *OPTIONAL]
     wanted = [role for role in wanted if role in named and (pavlovian or role != "stage")]
     roles: dict[str, str | list[str]] = {role: named[role] for role in wanted if columns[named[role]].labels}
@@ -88,6 +93,11 @@ def _certain(columns: dict[str, Survey]) -> tuple[dict[str, str | list[str]], di
         roles["options"] = sorted(options, key=natural_order)[:MOST_OPTION_COLUMNS]
     timed = {"onset", "outcome_onset"} <= set(named)
     return roles, {"cue": named["onset"], "outcome": named["outcome_onset"]} if timed else {}
+
+
+def _buttons(columns: dict[str, Survey]) -> bool:
+    responses = (columns[name] for name in _like("^response$", columns))
+    return any(like_buttons([column.counts[cell] for cell in column.labels]) for column in responses)
 
 
 def _verdict(runs: list[Run], roles: dict[str, str | list[str]], events: dict[str, str]) -> str:
@@ -125,13 +135,41 @@ def _describe(columns: dict[str, Survey], tables: list[Table], sidecar: dict[str
             yield from _comment(" | ".join(cell.strip()[:30] for cell in cells), "  ")[:1]
 
 
+def _other_files(kinds: dict[str, Path], runs: list[Run]) -> Iterator[str]:
+    read = {run.file for run in runs}
+    for kind, file in kinds.items():
+        if file in read:
+            continue
+        described = listing(sorted({kind_of(one) for one in read}))
+        yield from _comment(f"TODO: this draft describes {described}, but there are also {kind}. {file.name} has:")
+        try:
+            for name, column in list(survey([read_table(file, OWN_NAMES)]).items())[:MOST_COLUMNS]:
+                yield from _comment(f"{name}: {column}", "  ")[:2]
+        except InputError as error:
+            yield from _comment(str(error.problems[0]), "  ")
+        yield f"# files = {_toml(kind)}  # to read those instead"
+
+
+def _opening(name: str, labels: list[str], tables: list[Table]) -> str:
+    """A word of the stimulus that most often comes first after feedback, or else of the commonest."""
+    stimuli, feedback = _like(STIMULI, labels), set(_like(FEEDBACK, labels))
+    words = {cell: re.split("[:'\"]", cell)[0].rpartition(" ")[2] for cell in stimuli or labels[:1]}
+    counts, waiting = Counter[str](), False
+    for table in tables:
+        for cell in table.text(name) if list(map(fold, table.header)).count(fold(name)) == 1 else []:
+            if cell in feedback:
+                waiting = True
+            elif waiting and cell in words:
+                counts[words[cell]] += 1
+                waiting = False
+    return max(words.values(), key=counts.__getitem__)
+
+
 def _rows(columns: dict[str, Survey], tables: list[Table]) -> Iterator[str]:
-    yield "\n[rows]"
     kinds = [name for name in _like("^(trial|event)_?(type|name)$|^event$", columns) if columns[name].labels[1:]]
     for name in kinds[:1]:
         yield from _comment(f"TODO: if {name} tells apart the rows of one trial, say which row begins a trial.")
-        stimuli = _like("stim|cue|option|start|present|offer|choice|cs", columns[name].labels)
-        example = re.split("[:'\"]", (stimuli or columns[name].labels)[0])[0].rpartition(" ")[2]
+        example = _opening(name, columns[name].labels, tables)
         yield "# start = " + _toml(f"contains(`{name}`, '{example}')")
     for name in _like("^trial_?(n|no|nr|num|number|id|index)?$", columns)[:1]:
         if max(columns[name].counts.values(), default=0) > columns[name].files:
@@ -152,6 +190,8 @@ def _trials(columns: dict[str, Survey], roles: dict[str, str | list[str]]) -> It
     yield "\n[trials]"
     for role, name in roles.items():
         yield f"{role} = {_toml(name)}  # by its name" + (f": {ROLES[role][0]}" if role in ROLES else "")
+    if "choice" not in roles and _buttons(columns) and _like("^cue$", columns):
+        yield from _comment(f"TODO: response has few values, so it may be a choice and not a rating. {PER_CUE}")
     free = [name for name, column in columns.items() if name not in roles.values() and column.labels]
     for role, (meaning, pattern) in ROLES.items():
         if role in roles:

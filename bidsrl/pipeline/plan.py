@@ -68,7 +68,7 @@ def make_plan(options: Options) -> Plan:
     runs: list[Run] = []
     if readable or not root.is_dir():
         with problems.collect(study_file):
-            task, found, notes = find_runs(root, options.task or study.task, derivatives)
+            task, found, notes = find_runs(root, options.task or study.task, derivatives, study.rows.files)
             everyone = sorted({folder.name for folder in root.glob("sub-*/")})
             asked = _asked_for(options, everyone)
             runs, excluded = without_excluded(found, study.exclude, derivatives)

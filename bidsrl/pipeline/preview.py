@@ -10,9 +10,8 @@ FIRST_TRIALS = 8
 
 def preview(behaviour: Behaviour, pairing: Pairing, asked: set[str]) -> str:
     trials = behaviour.trials[behaviour.trials["participant_id"].isin(asked)]
-    if trials.empty:
-        return "Those asked for have no trials."
-    parts = [_first_trials(trials, behaviour), _counts(trials)]
+    first = "Those asked for have no trials." if trials.empty else _first_trials(trials, behaviour)
+    parts = [first, _counts(behaviour.trials)]  # everyone's behaviour is fitted, whoever was asked for
     if pairing.scans:
         parts.append(_images(pairing))
     return "\n\n".join(parts) + "\n"

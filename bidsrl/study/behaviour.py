@@ -23,6 +23,9 @@ Computed = Annotated[Column, BeforeValidator(lambda given: {"from": given} if is
 
 
 class Rows(Section):
+    files: Annotated[str, Field(pattern=r"^[a-z]+/\*_(events|beh)\.tsv$")] | None = None
+    """The only kind of [file](events.md#files) to read trials from, such as `beh/*_beh.tsv` or `eeg/*_events.tsv`. By
+    default all are read, and a run that has both is read from its events."""
     start: str | None = None
     """A condition that holds on the first row of every trial, those of other phases too. Rows before the first trial
     are left out."""
