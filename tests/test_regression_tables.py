@@ -149,7 +149,9 @@ def test_one_covariate_of_a_mediation_needs_no_list():
     pd.testing.assert_frame_equal(one, listed)
 
 
-@pytest.mark.parametrize(("terms", "tested"), [("f + f:g", ["f:g"]), ("m1 + m1:f", ["m1", "m1:f"])])
+@pytest.mark.parametrize(
+    ("terms", "tested"), [("f + f:g", ["f:g"]), ("m1 + m1:f", ["m1:f"]), ("f + f:m1", ["f", "f:m1"])]
+)
 def test_a_term_over_which_others_are_nested_has_no_type_three_test(terms, tested):
     table = WIDE.assign(f=list("aabbaabb"), g=list("uvuvuvuv"))
     assert bidsrl.regress(f"age ~ {terms}", table).anova["term"].tolist() == tested

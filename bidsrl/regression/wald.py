@@ -70,8 +70,8 @@ def _is_ambiguous(term: Term, model: Specification) -> bool:
     """
     terms = [set(one) for one in model.formula.terms]
     factors = {variable for variable, values in model.values.items() if values.dtype == "category"}
-    wider = [one for one in terms if one > set(term) and factors & (one - set(term))]
-    return any(one - {variable} not in terms for one in wider for variable in one & factors)
+    wider = [one for one in terms if one > set(term) and one - set(term) <= factors]
+    return any(one - {variable} not in terms for one in wider for variable in one)
 
 
 def _to_sum_coded(model: Specification) -> np.ndarray:
