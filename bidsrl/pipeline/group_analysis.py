@@ -18,7 +18,7 @@ from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.measures import Known, column_names, fitted_columns, fitted_names, used_columns
 from bidsrl.pipeline.model_checks import check_models
 from bidsrl.pipeline.plan import Plan
-from bidsrl.pipeline.region_measures import measure_regions
+from bidsrl.pipeline.region_measures import cautions, measure_regions
 from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
 from bidsrl.report.group import GroupPage
@@ -52,6 +52,7 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
     others = [person for person in plan.behaviour.participants if person not in plan.participants]
     notes = [Note("--participant-label does not name them.", person, "the group level") for person in others]
     notes += [*fit_notes(plan, fit), *known.notes, *coverage_notes, *region_notes, *regression_notes, *test_notes]
+    notes += cautions(regions, [*used_columns(plan), *(name for finding in regressions for name in finding.columns)])
 
     write_estimates(plan, fit, about)
     checks, check_notes = check_models(plan, fit, about, progress)

@@ -37,6 +37,15 @@ def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str
         what = "the {2} effect of GLM {1} in {0}".format(*key)
         descriptions[name] = f"The first eigenvariate, across participants, of {what}."
         descriptions[f"{name}_mean"] = f"The mean of {what}, over the participant's own voxels with signal."
+    source = Source(step.root, step.kept("measures").set_index("participant_id"), descriptions)
+    return source, [*regions.notes, *step.notes]
+
+
+def cautions(regions: GroupRegions, used: list[str]) -> list[Note]:
+    """About the measures that some result rests on."""
+    step, names = regions.step, measure_names(regions.plan)
+    if not names:
+        return []
     # Every eigenvariate is flagged in the table; a warning is for those that a result rests on.
     doubtful = step.read(Output.REGIONS).loc[lambda table: table["flagged"] & table["measure"].isin(used)]
     notes = [
@@ -52,8 +61,7 @@ def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str
             notes.append(
                 Note(f"{text} They can be tested against symptoms, but a test of their own mean is too liberal.")
             )
-    source = Source(step.root, step.kept("measures").set_index("participant_id"), descriptions)
-    return source, [*regions.notes, *step.notes, *notes]
+    return notes
 
 
 def _write(regions: GroupRegions) -> None:

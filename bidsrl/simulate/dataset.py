@@ -166,7 +166,7 @@ class Simulation:
 
 
 def _read(root: Path, study: Study, most: int | None = None) -> tuple[str, Behaviour]:
-    task, found, _ = find_runs(root, study.task)
+    task, found, _ = find_runs(root, study.task, files=study.rows.files)
     runs, _ = without_excluded(found, study.exclude.model_copy(update={"images": []}), None)
     first = list(dict.fromkeys(run.participant for run in runs))[:most]
     runs = [run for run in runs if run.participant in first]
