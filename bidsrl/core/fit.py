@@ -24,7 +24,7 @@ class Fit:
     method: str
     parameters: pd.DataFrame  # a row per participant, condition and free parameter
     signals: pd.DataFrame  # the trials, with the model's signals at each participant's estimates
-    mean_parameters: pd.DataFrame  # the mean of the estimates, by condition and parameter
+    mean_parameters: pd.DataFrame  # the mean of the estimates (for `mle`, their median), by condition and parameter
     mean_signals: pd.DataFrame  # for each trial, the signals at those means
     population: pd.DataFrame  # means, spreads and effects, on the link's scale
     draws: np.ndarray  # (draw, row of `parameters`), from the posterior; for `mle`, just the estimates

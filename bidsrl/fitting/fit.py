@@ -10,7 +10,7 @@ import pandas as pd
 
 from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress, silent
-from bidsrl.core.problems import listing, refusal, suggest
+from bidsrl.core.problems import InputError, listing, refusal, suggest
 from bidsrl.fitting.frozen import estimate_newcomers, fingerprints, keep_earlier
 from bidsrl.fitting.point_estimates import empirical_bayes, maximum_likelihood
 from bidsrl.fitting.setup import Estimates, Setup, set_up
@@ -107,19 +107,16 @@ def fit(
     )
     if method == "mle" and declared.pavlovian:
         signals, parameters = _unobserved(trials, signals, parameters)
-    keys = ["condition", "parameter"]
-    means = (
-        frozen.mean_parameters if frozen else parameters.groupby(keys, dropna=False)["estimate"].mean().reset_index()
-    )
-    at_means = parameters[keys].astype(str).merge(means.astype(dict.fromkeys(keys, str)), how="left")["estimate"]
-    mean_signals = with_signals(trials, declared, lanes, values_of(lanes, held, estimated, at_means.to_numpy()))
+    # Some people's likelihood has no maximum in a parameter, and their estimates would decide a mean.
+    by_name = parameters.groupby(["condition", "parameter"], dropna=False)["estimate"]
+    means = frozen.mean_parameters if frozen else by_name.agg("median" if method == "mle" else "mean").reset_index()
     result = Fit(
         model=declared.name,
         method=method,
         parameters=parameters,
         signals=signals,
         mean_parameters=means,
-        mean_signals=mean_signals[list(declared.signals)],
+        mean_signals=_signals_at(means, trials, setup, held, parameters),
         population=found.population,
         draws=draws,
         fixed=held,
@@ -133,6 +130,19 @@ def fit(
     if result.warning and warn:
         log.warning(result.warning)
     return result
+
+
+def _signals_at(
+    means: pd.DataFrame, trials: pd.DataFrame, setup: Setup, held: Fixed, parameters: pd.DataFrame
+) -> pd.DataFrame:
+    """No columns if the rule runs away at values that nobody was fitted with, which is no fault of the fit."""
+    keys, model = ["condition", "parameter"], setup.likelihood.model
+    each = parameters[keys].astype(str).merge(means.astype(dict.fromkeys(keys, str)), how="left")["estimate"]
+    values = values_of(setup.lanes, held, list(setup.likelihood.free), each.to_numpy())
+    try:
+        return with_signals(trials, model, setup.lanes, values)[list(model.signals)]
+    except InputError:
+        return pd.DataFrame(index=trials.index)
 
 
 def values_of(lanes: Lanes, fixed: Fixed, free: list[str], estimates: np.ndarray) -> dict[str, np.ndarray]:

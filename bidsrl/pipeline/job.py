@@ -11,6 +11,7 @@ import pandas as pd
 
 from bidsrl.core.fit import Fit
 from bidsrl.core.grid import Grid
+from bidsrl.core.problems import refusal
 from bidsrl.core.records import Note, Run
 from bidsrl.inputs.fmriprep import Scan
 from bidsrl.inputs.images import read_volume
@@ -121,6 +122,9 @@ class Job:
 
 def make_jobs(plan: Plan, fit: Fit, about: dict[str, Any]) -> Iterator[Job]:
     imaging, notes = plan.imaging, fit_notes(plan, fit) + plan.notes
+    if fit.mean_signals.empty and any(glm.settings.parameters == "group" for glm in imaging.glms):
+        cause = f"At the group's mean parameters, the values of {fit.model} grow without bound."
+        raise refusal(cause, "Use each participant's own parameters.", plan.study_file)
     of_group = fit.mean_signals.add_suffix(OF_GROUP)
     of_group = of_group.filter(list(dict.fromkeys(name for glm in imaging.glms for name in glm.task.modulating)))
     by_participant = fit.signals.assign(**of_group, **imaging.further).groupby("participant_id")

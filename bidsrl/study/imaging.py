@@ -27,7 +27,7 @@ class Glm(Section):
     """[Further contrasts](first-level.md#contrasts) by name: a weighted sum of the design's columns, or a list of them
     for an F test."""
     parameters: Literal["individual", "group"] = "individual"
-    """Whether signals are computed at each participant's own estimates, or at the mean of everyone's in each
+    """Whether signals are computed at each participant's own estimates, or at everyone's mean (`mle`: median) in each
     condition."""
     scale: Literal["z", "centred", "raw"] = "z"
     """Whether modulators are z-scored, centred or left as they are."""
