@@ -6,6 +6,7 @@ from pathlib import Path
 _RUN = "{run.folder}/{run.name}_desc-"
 _PARTICIPANT = "{participant}/func/{participant}_task-{task}_"
 _GROUP = "group/task-{task}_{space}_"
+_EXPORT = "exports/{glm}/{run.folder}/{run.name}_"
 
 
 class Output(Enum):
@@ -34,7 +35,19 @@ class Output(Enum):
     RESPONSES = _PARTICIPANT + "desc-{glm}_responses.tsv"
     REGION_MEANS = _PARTICIPANT + "regions.tsv"
 
+    EXPORT_EVENTS = _EXPORT + "events.tsv"
+    EXPORT_NUISANCE = _EXPORT + "desc-nuisance_timeseries.tsv"
+    THREE_COLUMNS = _EXPORT + "ev-{regressor}.txt"
+    SPM_CONDITIONS = _EXPORT + "conditions.mat"
+    SPM_REGRESSORS = _EXPORT + "regressors.txt"
+    EXPORT_DESCRIPTION = "exports/{glm}/dataset_description.json"
+    STATS_MODEL = "exports/{glm}/model-{glm}_smdl.json"
+
     GROUP_REPORT = "group.html"
+    FIGURE = "group/figures/{name}.svg"
+    METHODS = "group/methods.txt"
+    CITATIONS = "group/methods.bib"
+    SAMPLE = "group/sample.tsv"
     PARAMETERS = "group/parameters.tsv"
     POPULATION = "group/population.tsv"
     EFFECTS = "group/effects.tsv"
@@ -81,5 +94,5 @@ class Output(Enum):
 
 # What BIDS has no names for.
 _SUFFIXES = "boldref contrasts correlations design regions responses spectrum statmap timeseries tsnr vif"
-BIDS_IGNORE = ["*.html", "fits", "group", "logs", "*_desc-modulators_events.*"]
+BIDS_IGNORE = ["*.html", "exports", "fits", "group", "logs", "*_desc-modulators_events.*"]
 BIDS_IGNORE += [f"*_{suffix}.*" for suffix in _SUFFIXES.split()]

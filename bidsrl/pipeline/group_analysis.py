@@ -12,16 +12,21 @@ from bidsrl.outputs.step import Step
 from bidsrl.pipeline.analyses import tested_columns
 from bidsrl.pipeline.behaviour import fit_notes, write_estimates
 from bidsrl.pipeline.coverage import screen_coverage
+from bidsrl.pipeline.exports import export_models
 from bidsrl.pipeline.group_maps import plan_maps, run_tests, write_tables
 from bidsrl.pipeline.group_regions import define_regions, measure_names, region_columns
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.measures import MODEL_FIT, Known, column_names, fitted_columns, fitted_names, used_columns
+from bidsrl.pipeline.methods_behaviour import describe_effects, describe_model, describe_sample, describe_software
+from bidsrl.pipeline.methods_imaging import describe_first_level, describe_regions
+from bidsrl.pipeline.methods_regressions import describe_measures, describe_regressions
 from bidsrl.pipeline.model_checks import check_models
-from bidsrl.pipeline.plan import Plan
+from bidsrl.pipeline.plan import EVERYTHING, Plan
 from bidsrl.pipeline.region_measures import measure_regions
 from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
 from bidsrl.report.group import GroupPage
+from bidsrl.report.sample import Counts, characteristics
 
 
 def check_columns_used(plan: Plan, known: Known) -> None:
@@ -59,6 +64,7 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
     step.table(Output.MEASURES, measures.reset_index(), descriptions)
     page = GroupPage(plan.task)
     page.add_model(plan.behaviour.model, fit, checks)
+    describe_model(page.methods, plan, fit, checks)
     predictors, predictor_notes = effect_tables(plan, known.table)
     if predictors:
         effects, effect_notes = fit_effects(plan, fit, predictors, progress)
@@ -66,18 +72,40 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
         step.table(Output.EFFECTS, effects)
         step.table(Output.BEHAVIOUR_CHECKS, quality)
         page.add_effects(effects, quality)
+        describe_effects(page.methods, effects)
         notes += predictor_notes + effect_notes
+    if scanned:
+        describe_first_level(page.methods, plan)
+        export_models(plan, step)
     run_tests(plan, tests, progress)
-    notes += write_tables(plan, tests, step, page) if tests else []
+    notes += write_tables(plan, tests, list(covered.values()), step, page) if tests else []
     if regions.step.holds(Output.REGIONS):
         responses = regions.step.read(Output.GROUP_RESPONSES) if regions.step.holds(Output.GROUP_RESPONSES) else None
         page.add_regions(regions.step.read(Output.REGIONS), responses)
+        describe_regions(page.methods, plan, responses is not None)
     recovery = fit.parameters.assign(column=column_names(fit.parameters)).drop_duplicates("column")
     recovery = recovery.astype({"condition": str}).merge(checks[Output.RECOVERY], on=["parameter", "condition"])
     write_regressions(plan, regressions, recovery.set_index("column"), step, page)
+    describe_regressions(page.methods, regressions)
 
     every = list(dict.fromkeys([*plan.notes, *(note for job in jobs for note in job.steps.notes), *notes]))
     excluded = [(note.participant, note.excluded_from, note.text) for note in every if note.excluded_from]
     step.table(Output.EXCLUSIONS, pd.DataFrame(excluded, columns=["participant_id", "scope", "reason"]))
-    step.page(Output.GROUP_REPORT, page.render(every, len(plan.participants), len(scanned)))
+    absent = [note for note in plan.notes if note.whole and note.excluded_from == EVERYTHING]
+    counts = Counts(len(plan.behaviour.participants), len(absent), len(plan.participants), len(scanned), len(covered))
+    _write_report(plan, known, page, every, counts, step)
     return notes
+
+
+def _write_report(plan: Plan, known: Known, page: GroupPage, notes: list[Note], counts: Counts, step: Step) -> None:
+    sample = characteristics(known.table.loc[plan.participants], used_columns(plan), plan.study.group.effects)
+    step.table(Output.SAMPLE, sample)
+    page.add_sample(counts, sample, notes)
+    describe_sample(page.methods, plan, counts, notes)
+    describe_measures(page.methods, known.sources, used_columns(plan))
+    describe_software(page.methods, plan)
+    for name, svg in page.name_figures().items():
+        step.content(Output.FIGURE, svg, name=name)
+    step.content(Output.METHODS, page.methods.text().encode())
+    step.content(Output.CITATIONS, page.methods.bibtex().encode())
+    step.page(Output.GROUP_REPORT, page.render(notes, counts))

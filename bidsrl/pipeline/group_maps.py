@@ -1,6 +1,7 @@
 """Step: run the second-level tests that are not up to date, and gather their tables."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,18 @@ from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, discard_others
 from bidsrl.pipeline.analyses import is_primary
+from bidsrl.pipeline.backdrops import group_backdrop
 from bidsrl.pipeline.execution import run_jobs
 from bidsrl.pipeline.group_map import STEP, MapJob, test_map
 from bidsrl.pipeline.group_regions import GroupRegions
 from bidsrl.pipeline.group_tests import plan_tests
+from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.methods_imaging import describe_second_level
 from bidsrl.pipeline.plan import Plan
 from bidsrl.regions.definitions import Atlas
-from bidsrl.report.maps import MapResult, add_maps
-from bidsrl.report.page import Page
+from bidsrl.report.group import GroupPage
+from bidsrl.report.map_result import MapResult
+from bidsrl.report.maps import add_maps
 
 CONFIRMATORY, EXPLORATORY = "confirmatory", "exploratory"
 
@@ -53,7 +58,7 @@ def run_tests(plan: Plan, jobs: list[MapJob], progress: Progress) -> None:
         job.step.refresh()
 
 
-def write_tables(plan: Plan, jobs: list[MapJob], step: Step, page: Page) -> list[Note]:
+def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, page: GroupPage) -> list[Note]:
     group, results = plan.study.group, []
     # A confirmatory test that could not be run still counts in its family.
     family = sum(
@@ -77,7 +82,9 @@ def write_tables(plan: Plan, jobs: list[MapJob], step: Step, page: Page) -> list
     about = {"MapsTested": len(jobs), "Family": family, "Alpha": group.alpha}
     for output, kind in ((Output.CLUSTERS, "clusters"), (Output.PEAKS, "peaks"), (Output.MAP_SUMMARY, "summary")):
         step.table(output, pd.concat([getattr(result, kind) for result in results]), about=about)
-    add_maps(page["Brain maps"], results, group, family)
+    searched = reduce(np.logical_or, (np.isfinite(result.values) for result in results))
+    add_maps(page["Brain maps"], results, group, family, group_backdrop(people, searched))
+    describe_second_level(page.methods, results, group, family)
 
     notes = [note for job in jobs for note in job.step.notes]
     if disputed := [result.name for result in results if result.disputed(group.alpha).any()]:

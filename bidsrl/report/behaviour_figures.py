@@ -1,60 +1,113 @@
 """Figures of behaviour and of the fitted model."""
 
+import math
+
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from bidsrl.design.modulators import by_condition
-from bidsrl.models.model import Model
-from bidsrl.report.style import COLOURS, GREY, panels, spoken, styled
+from bidsrl.models.model import CHOICE, Model
+from bidsrl.report.drawing import PAGE, Drawing, Plot, span_of
+from bidsrl.report.look import COLOURS, GREY, spoken
 
 MOST_CUES = 6
+SEQUENCE = ["session", "block"]  # learning restarts when either changes
 
 
-@styled
-def trial_by_trial(trials: pd.DataFrame, model: Model) -> Figure:
-    """One participant's behaviour against the model, and the signals, in the order of trials."""
-    signals = [*model.states, "prediction_error"]
-    figure, (top, *rest) = panels(1 + len(signals), 2, 1.5, top=0.55)
-    trials = trials.assign(trial=np.arange(1, len(trials) + 1))
+def against_prediction(trials: pd.DataFrame, model: Model) -> tuple[Drawing, str]:
+    """One participant's behaviour and what the model expected of it, with a caption."""
+    if model.pavlovian:
+        observed, predicted, label = trials["response"], trials["predicted_response"], "response (data’s units)"
+        caption = "Responses (dots) against the model's prediction (lines)."
+    elif model.needs == CHOICE and list(trials.filter(regex=r"^option_\d+$")) == ["option_1", "option_2"]:
+        observed, label = _chose_favourite(trials), "P(favourite option)"
+        predicted = trials["choice_probability"].where(observed == 1, 1 - trials["choice_probability"])
+        caption = (
+            "Choices (dots) against the model's prediction (lines). The favourite is the option of a pair that this "
+            "participant chose more often in the block: 1 is a choice of it, and 0 of the other."
+        )
+    else:
+        observed, predicted, label = trials["choice_probability"], None, "P(choice made)"
+        caption = "The probability that the model gave to each choice that was made."
+    span = span_of(observed, predicted) if model.pavlovian else (-0.06, 1.06)
+    (plot,) = _trial_plots(trials, model, {label: span}, 150)
+    for colour, rows in _series(trials, model).values():
+        plot.dots(rows + 1, observed.iloc[rows], colour)
+        if predicted is not None:
+            plot.line(*_joined(trials, rows, predicted), colour)
+    return plot.drawing, caption
+
+
+def _chose_favourite(trials: pd.DataFrame) -> pd.Series:
+    pair = [" ".join(sorted(map(str, options))) for options in trials[["option_1", "option_2"]].to_numpy()]
+    keys = [np.array(pair), *(trials[name] for name in trials.filter([*SEQUENCE, "condition"]))]
+    choices = trials["choice"].mask(trials["missed"])
+    favourite = choices.groupby(keys, dropna=False).transform(lambda own: next(iter(own.mode()), None))
+    return (choices == favourite).astype(float).where(choices.notna())
+
+
+def signals_over_trials(trials: pd.DataFrame, model: Model) -> Drawing:
+    signals = [*model.states, *model.reports]
+    plots = _trial_plots(trials, model, {spoken(name): span_of(trials[name]) for name in signals}, 100)
+    for plot, signal in zip(plots, signals, strict=True):
+        if plot.ys[0] < 0 < plot.ys[1]:
+            plot.level(0)
+        for colour, rows in _series(trials, model).values():
+            plot.line(*_joined(trials, rows, trials[signal]), colour, 1)
+            plot.dots(rows + 1, trials[signal].iloc[rows], colour, 3.2)
+    return plots[0].drawing
+
+
+def _series(trials: pd.DataFrame, model: Model) -> dict[str, tuple[str, np.ndarray]]:
+    """By label, the colour and the places of each cue's or condition's trials."""
     split = "cue" if model.pavlovian and trials["cue"].nunique() <= MOST_CUES else "condition"
-    groups = list(trials.groupby(split)) if split in trials else [(None, trials)]
-    for index, (name, rows) in enumerate(groups):
-        colour, label = COLOURS[index % len(COLOURS)], name and f"{split} {name}"
-        # A line joins only consecutive trials of one condition.
-        line = rows if model.pavlovian else rows.reindex(trials.index)
-        if model.pavlovian:
-            top.plot(rows["trial"], rows["response"], ".", color=colour)
-            top.plot(line["trial"], line["predicted_response"], color=colour, label=label)
-        else:
-            top.plot(rows["trial"], rows["choice_probability"], ".", color=colour, label=label)
-        for axis, signal in zip(rest, signals, strict=True):
-            axis.plot(line["trial"], line[signal], ".-", color=colour, markersize=2.5, linewidth=0.7)
-    top.set(ylabel="response" if model.pavlovian else "P(choice made)")
-    if not model.pavlovian:
-        top.set(ylim=(0, 1.03))
-    for axis, signal in zip(rest, signals, strict=True):
-        axis.set(ylabel=spoken(signal))
-    for axis in (top, *rest):
-        axis.set(xlabel="trial")
-    if groups[0][0]:
-        figure.legend(loc="upper center", ncols=MOST_CUES)
-    return figure
+    places = trials.groupby(split).indices if split in trials else {}
+    named = {f"{split} {name}": rows for name, rows in places.items()} or {"": np.arange(len(trials))}
+    return {label: (COLOURS[index % len(COLOURS)], rows) for index, (label, rows) in enumerate(named.items())}
 
 
-@styled
-def parameter_strips(parameters: pd.DataFrame, participant: str | None = None) -> Figure:
+def _restarts(trials: pd.DataFrame) -> np.ndarray:
+    """The places of the trials that begin a later block or session."""
+    keys = trials.filter(SEQUENCE).astype(str).fillna("").to_numpy()
+    return 1 + np.flatnonzero((keys[1:] != keys[:-1]).any(axis=1))
+
+
+def _joined(trials: pd.DataFrame, rows: np.ndarray, values: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """A line through some trials, which breaks where learning restarts."""
+    breaks = 1 + np.flatnonzero(np.diff(np.searchsorted(_restarts(trials), rows, side="right")))
+    return np.insert(rows + 1.0, breaks, np.nan), np.insert(values.to_numpy(float)[rows], breaks, np.nan)
+
+
+def _trial_plots(trials: pd.DataFrame, model: Model, spans: dict[str, tuple[float, float]], tall: int) -> list[Plot]:
+    drawing, plots = Drawing(48 + (tall + 20) * len(spans)), []
+    drawing.legend({label: colour for label, (colour, _) in _series(trials, model).items() if label}, 80)
+    for row, (label, span) in enumerate(spans.items()):
+        plots.append(plot := Plot(drawing, 80, 26 + row * (tall + 20), PAGE - 95, tall, (0, len(trials) + 1), span))
+        plot.dividers(_restarts(trials) + 0.5)
+        plot.y_axis(label, gap=58)
+    plots[-1].x_axis("trial")
+    return plots
+
+
+def parameter_strips(parameters: pd.DataFrame, participant: str | None = None) -> Drawing:
     """Everyone's estimates, and one participant's among them."""
     groups = list(parameters.groupby("parameter", sort=False))
-    figure, axes = panels(len(groups), 4, 1.35, left=0.55)
-    for axis, (name, rows) in zip(axes, groups, strict=True):
+    across = 4 if parameters["condition"].nunique() <= 2 else 2
+    drawing, pitch = Drawing(200 * math.ceil(len(groups) / across)), PAGE / across
+    for index, (name, rows) in enumerate(groups):
         conditions = by_condition(rows if rows["condition"].notna().any() else rows.drop(columns="condition"))
+        shown = rows[rows["participant_id"] == participant]
+        span = span_of(rows["estimate"], shown["estimate"] - shown["sd"], shown["estimate"] + shown["sd"])
+        corner = 72 + pitch * (index % across), 28 + 200 * (index // across)
+        plot = Plot(drawing, *corner, pitch - 84, 140, (-0.6, len(conditions) - 0.4), span)
         for place, (_, own) in enumerate(conditions):
-            jitter = (np.arange(len(own)) * 0.618 % 1 - 0.5) * 0.5
-            axis.plot(place + jitter, own["estimate"], ".", color=GREY if participant else COLOURS[0], alpha=0.7)
-            if len(shown := own[own["participant_id"] == participant]):
-                axis.errorbar([place] * len(shown), shown["estimate"], shown["sd"], fmt="o", color=COLOURS[1])
-        axis.set_xticks(range(len(conditions)), [condition or "" for condition, _ in conditions])
-        axis.set(title=spoken(str(name)), xlim=(-0.6, len(conditions) - 0.4))
-        axis.locator_params(axis="y", nbins=4)
-    return figure
+            jitter = (np.arange(len(own)) * 0.618 % 1 - 0.5) * 0.6
+            size = 5 if len(own) < 200 else 2.5
+            plot.dots(place + jitter, own["estimate"], GREY if participant else COLOURS[0], size, 0.8)
+            for estimate, sd in own.loc[own["participant_id"] == participant, ["estimate", "sd"]].to_numpy():
+                plot.line(place, [estimate - sd, estimate + sd], COLOURS[1], 2)
+                plot.dots([place], estimate, COLOURS[1], 9)
+        plot.title(spoken(str(name)))
+        plot.x_axis("", {place: condition for place, (condition, _) in enumerate(conditions) if condition})
+        plot.y_axis("estimate")
+    return drawing

@@ -1,77 +1,122 @@
-"""Figures of maps. The left of the brain is on the left."""
+"""Figures of maps and regions. The left of the brain is on the left."""
+
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib import colormaps
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
-from matplotlib.figure import Figure
-from nibabel import orientations
 
 from bidsrl.core.grid import Grid
-from bidsrl.report.style import GREY, WIDTH, styled
+from bidsrl.regions.masks import millimetres
+from bidsrl.report import pixels
+from bidsrl.report.drawing import PAGE, Drawing, Plot, Span
+from bidsrl.report.look import spoken
+from bidsrl.report.volumes import Backdrop, Box, Volume
 
-SLICES = 9
-COLOUR_MAP = colormaps["RdBu_r"]
-
-
-def _upright(volume: np.ndarray, grid: Grid) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The volume with axes that run right, forward and up, and the millimetres along each."""
-    orientation = orientations.io_orientation(grid.affine)
-    affine = grid.affine @ orientations.inv_ornt_aff(orientation, grid.shape)
-    upright = orientations.apply_orientation(volume, orientation)
-    return upright, [affine[axis, 3] + affine[axis, axis] * np.arange(upright.shape[axis]) for axis in range(3)]
+SLICES, BAR, OUTLINE = 8, 80, "#ffd21f"
+PLANES = {0: (1, 2), 1: (0, 2), 2: (0, 1)}  # by the hidden axis, those that run across and up
 
 
-@styled
-def slice_rows(maps: dict[str, np.ndarray], background: np.ndarray, grid: Grid, threshold: float) -> Figure:
-    """A row of axial slices for each z map, over the mean image."""
-    brain, (x, y, z) = _upright(background, grid)
-    inside = np.nonzero(np.isfinite(brain))
-    levels = np.linspace(inside[2].min(), inside[2].max(), SLICES + 2)[1:-1].round().astype(int)
-    box = tuple(slice(max(axis.min() - 1, 0), axis.max() + 2) for axis in inside[:2])
-
-    def strip(volume: np.ndarray) -> np.ndarray:
-        return np.hstack([volume[(*box, level)].T[::-1] for level in levels])
-
-    z_values = np.vstack([strip(_upright(volume, grid)[0]) for volume in maps.values()])
-    shade = np.tile(strip(brain) / np.nanpercentile(brain, 99), (len(maps), 1))
-    scale = Normalize(-2.5 * threshold, 2.5 * threshold)
-    picture = colormaps["gray"](np.nan_to_num(0.85 * shade.clip(0, 1), nan=1.0))
-    shown = np.abs(z_values) > threshold
-    picture[shown] = COLOUR_MAP(scale(z_values[shown]))
-
-    left, wide = 1.65, WIDTH - 2.35
-    tall = wide * len(picture) / picture.shape[1] * (y[1] - y[0]) / (x[1] - x[0])
-    figure = Figure((WIDTH, tall + 0.55))
-    axis = figure.add_axes((left / WIDTH, 0.05 / (tall + 0.55), wide / WIDTH, tall / (tall + 0.55)), frameon=False)
-    axis.imshow(picture, extent=(0, SLICES, len(maps), 0), aspect="auto", interpolation="nearest")
-    axis.set_xticks(np.arange(SLICES) + 0.5, [f"z = {z[level]:.0f} mm" for level in levels])
-    axis.set_yticks(np.arange(len(maps)) + 0.5, list(maps))
-    axis.tick_params(length=0, labeltop=True, labelbottom=False, labelsize=8)
-    bar = axis.inset_axes((1.02, 1 - min(1, 1.6 / tall), 0.015, min(1, 1.6 / tall)))
-    figure.colorbar(ScalarMappable(scale, COLOUR_MAP), cax=bar, label="z")
-    return figure
+def _place(axis: int, at: float) -> str:
+    return f"{'xyz'[axis]} = {round(at, 1) + 0:g} mm".replace("-", "−")
 
 
-@styled
-def glass_brain(t: np.ndarray, grid: Grid, statistic: str) -> Figure:
-    """The most extreme t along each line of sight, inside the outline of the mask."""
-    volume, millimetres = _upright(t, grid)
-    inside, values = np.isfinite(volume), np.nan_to_num(volume)
-    scale = Normalize(-np.abs(values).max(), np.abs(values).max())
-    # One scale for all three views.
-    spans = np.array([np.ptp(along) for along in millimetres])
-    inches = spans * 6.3 / (spans[1] + 2 * spans[0])
-    tall = inches[1:].max() + 0.55
-    figure, left = Figure((WIDTH, tall)), 0.7
-    for hidden in range(3):
-        across, up = (dimension for dimension in range(3) if dimension != hidden)
-        axis = figure.add_axes((left / WIDTH, 0.5 / tall, inches[across] / WIDTH, inches[up] / tall))
-        left += inches[across] + 0.75
-        extreme = np.take_along_axis(values, np.abs(values).argmax(hidden, keepdims=True), hidden).squeeze(hidden)
-        plane = millimetres[across], millimetres[up]
-        axis.pcolormesh(*plane, np.ma.masked_equal(extreme, 0).T, cmap=COLOUR_MAP, norm=scale)
-        axis.contour(*plane, inside.any(hidden).T, [0.5], colors=GREY, linewidths=1)
-        axis.set(xlabel=f"{'xyz'[across]} (mm)", ylabel=f"{'xyz'[up]} (mm)")
-    figure.colorbar(ScalarMappable(scale, COLOUR_MAP), cax=figure.add_axes((0.92, 0.2, 0.012, 0.7)), label=statistic)
-    return figure
+def axial_levels(box: Box, peaks: Sequence[float] = ()) -> list[float]:
+    """Through the first of the peaks, and then wherever the others leave the widest gap."""
+    if not len(peaks):
+        return sorted({box.nearest(2, z) for z in np.linspace(*box.edges(2), SLICES + 4)[2:-2]})
+    levels, spare = list(dict.fromkeys(box.nearest(2, z) for z in peaks))[:SLICES], axial_levels(box)
+    while len(levels) < min(SLICES, len(spare)):
+        levels.append(max(spare, key=lambda z: min(abs(z - taken) for taken in levels)))
+    return sorted(levels)
+
+
+def slice_rows(
+    maps: Mapping[str, Volume], backdrop: Backdrop, levels: list[float], scale: Span, statistic: str
+) -> Drawing:
+    """A row of axial slices for each map, in which 0 is not shown."""
+    box, left = backdrop.box, 150 if any(maps) else 0
+    wide = (PAGE - left - BAR) / SLICES
+    tall = wide * box.size[1] / box.size[0]
+    drawing = Drawing(28 + tall * len(maps))
+    background = np.vstack([backdrop.greys(2, z) for z in levels])
+    strips = []
+    for row, (name, volume) in enumerate(maps.items()):
+        strips.append(pixels.overlay(background, np.vstack([volume.plane(box, 2, z) for z in levels]), scale))
+        drawing.text(left - 8, 22 + tall * (row + 0.5), spoken(name, camel=True), "end", room=left - 10)
+    drawing.picture(pixels.png(np.hstack(strips[::-1])), left, 22, wide * len(levels), tall * len(maps))
+    for column, z in enumerate(levels):
+        drawing.text(left + wide * (column + 0.5), 11, _place(2, z))
+    pixels.colour_bar(drawing, PAGE - 34, 22, min(tall * len(maps), 160), scale, statistic, statistic != "F")
+    return drawing
+
+
+def glass_brain(values: np.ndarray, box: Box, scale: Span, statistic: str) -> Drawing:
+    """The most extreme value along each line of sight, over the shadow of the search volume."""
+    gap, inside, known = 62, np.isfinite(values), np.nan_to_num(values)
+    sizes = box.size * min((PAGE - BAR - 3 * gap) / (box.size[1] + 2 * box.size[0]), 280 / box.size[1:].max())
+    tall, left, magnitudes = sizes[1:].max() + 8, 0.0, np.abs(known)
+    drawing = Drawing(tall + 42)
+    for hidden, (across, up) in PLANES.items():
+        depth = inside.sum(hidden)
+        shadow = np.where(depth, pixels.greys(1 - 0.45 * depth / depth.max(), 1), pixels.WHITE)
+        extreme = np.take_along_axis(known, magnitudes.argmax(hidden, keepdims=True), hidden).squeeze(hidden)
+        plot = Plot(drawing, left + gap, tall - sizes[up], sizes[across], sizes[up], box.edges(across), box.edges(up))
+        plot.picture(pixels.png(pixels.overlay(shadow, extreme, scale)))
+        plot.x_axis(f"{'xyz'[across]} (mm)")
+        plot.y_axis(f"{'xyz'[up]} (mm)")
+        left += gap + sizes[across]
+    pixels.colour_bar(
+        drawing, PAGE - 34, tall - min(tall - 8, 160), min(tall - 8, 160), scale, statistic, statistic != "F"
+    )
+    return drawing
+
+
+def region_outlines(regions: Mapping[str, np.ndarray], grid: Grid, backdrop: Backdrop) -> Drawing:
+    """Three slices through each region, given by its voxels, two regions to a row."""
+    box, wide = backdrop.box, PAGE / 2 - 10
+    zoom = wide / (box.size[1] + 2 * box.size[0])
+    tall = zoom * box.size[1:].max()
+    drawing = Drawing((tall + 46) * math.ceil(len(regions) / 2))
+    for index, (name, voxels) in enumerate(regions.items()):
+        left, top = index % 2 * (wide + 20), index // 2 * (tall + 46) + 20
+        drawing.text(left + wide / 2, top - 10, spoken(name))
+        drawing.fill(f"M{left} {top}h{wide}v{tall}h{-wide}", "black")
+        # The centre of a region on both sides of the brain is in neither part.
+        points = millimetres(voxels, grid)
+        for _ in range(2):
+            points = points[np.argsort(np.linalg.norm(points - points.mean(axis=0), axis=1), kind="stable")]
+            points = points[np.linalg.norm(points - points[0], axis=1) < 15]
+        inside = Volume(np.asarray(grid.mask_image(voxels).dataobj), grid)
+        for hidden in PLANES:
+            left += _outlined(drawing, backdrop, inside, hidden, points[0, hidden], (left, top, tall), zoom)
+    return drawing
+
+
+def label_outlines(labels: Volume, through: np.ndarray, backdrop: Backdrop) -> Drawing:
+    """Five coronal slices, spread over the voxels `through`."""
+    box = backdrop.box
+    zoom = PAGE / 5 / box.size[0]
+    drawing = Drawing(zoom * box.size[2] + 24)
+    for index, y in enumerate(np.quantile(millimetres(through, labels.grid)[:, 1], np.linspace(0.1, 0.9, 5))):
+        _outlined(drawing, backdrop, labels, 1, box.nearest(1, y), (index * PAGE / 5, 0, zoom * box.size[2]), zoom)
+    return drawing
+
+
+def _outlined(
+    drawing: Drawing, backdrop: Backdrop, labels: Volume, hidden: int, at: float, room: tuple[float, ...], zoom: float
+) -> float:
+    """One slice with the borders of its labels, given its left, top and height. Returns its width."""
+    box, (left, top, tall) = backdrop.box, room
+    width, height = zoom * box.size[list(PLANES[hidden])]
+    plane = np.pad(np.nan_to_num(labels.plane(box, hidden, at)), 1)
+    plot = Plot(drawing, left, top + (tall - height) / 2, width, height, (0, len(plane) - 2), (0, len(plane.T) - 2))
+    finer = int(np.clip(round(box.step.min() / backdrop.grid.voxel_size.min()), 1, 4))
+    plot.picture(pixels.png(backdrop.greys(hidden, at, finer)))
+    borders = []
+    for axis, edge in enumerate((f"v{-height / plot.ys[1]:.2f}", f"h{width / plot.xs[1]:.2f}")):
+        x, y = np.nonzero(np.diff(plane, axis=axis))
+        starts = zip(plot.across(x - axis).tolist(), plot.down(y - 1 + axis).tolist(), strict=True)
+        borders += [f"M{x:.1f} {y:.1f}{edge}" for x, y in starts]
+    drawing.stroke("".join(borders), OUTLINE, 0.9)
+    drawing.text(left + width / 2, top + tall + 11, _place(hidden, at))
+    return width

@@ -2,18 +2,50 @@
 
 import pandas as pd
 
-from bidsrl.core.records import Note, summarise
+from bidsrl.core.records import Note
+from bidsrl.outputs.names import Output
+from bidsrl.report.flags import Flag, group_flags, people_in
+from bidsrl.report.look import counted
+from bidsrl.report.methods import Methods
 from bidsrl.report.model import ModelPage
 from bidsrl.report.regions import add_responses
+from bidsrl.report.sample import Counts, as_in_a_paper, exclusion_table, exclusions
+
+SECTIONS = (
+    "Sample",
+    "Model",
+    "Model checks",
+    "Model comparison",
+    "Symptoms and learning",
+    "Brain maps",
+    "Regions",
+    "Regressions",
+    "Robustness",
+)
 
 
 class GroupPage(ModelPage):
     def __init__(self, task: str) -> None:
-        super().__init__()
-        self.task = task
+        super().__init__(*SECTIONS)
+        self.task, self.methods = task, Methods()
+
+    def add_sample(self, counts: Counts, characteristics: pd.DataFrame, notes: list[Note]) -> None:
+        section = self["Sample"]
+        stages = pd.DataFrame(counts.stages.items(), columns=["participants", "n"])
+        section.table(stages, "Who was included. Each test gives its own n.")
+        if found := exclusions(notes):
+            caption = f"Who was left out of what, and why. {Output.EXCLUSIONS.value} has a row for each case."
+            section.table(exclusion_table(found), caption)
+        else:
+            section.text("Nobody was left out of anything.")
+        if len(characteristics):
+            caption = "Those at the group level: mean (SD) [least, greatest], or count (share of those with a value)."
+            section.table(as_in_a_paper(characteristics), caption)
 
     def add_regions(self, quality: pd.DataFrame, responses: pd.DataFrame | None) -> None:
         section = self["Regions"]
+        for glm, rows in responses.groupby("glm", sort=False) if responses is not None else ():
+            add_responses(section, str(glm), rows)
         caption = (
             "Each eigenvariate is taken across participants, over the voxels that have signal in everyone. tSNR and "
             "intensity are the participants' medians."
@@ -23,16 +55,23 @@ class GroupPage(ModelPage):
             caption += " Those whose values define a region have no eigenvariate, and a mean from the others' region."
         shown = shown if shown["defined_by"].any() else shown.drop(columns="defined_by")
         section.table(shown.rename(columns=lambda name: name.replace("_", " ")), caption)
-        for glm, rows in responses.groupby("glm", sort=False) if responses is not None else ():
-            add_responses(section, str(glm), rows)
 
-    def render(self, notes: list[Note], participants: int, scanned: int) -> str:
-        if excluded := [note for note in notes if note.excluded_from]:
-            rows = [(note.participant, note.excluded_from, note.text) for note in excluded]
-            table = pd.DataFrame(rows, columns=["participant", "left out of", "reason"])
-            self["Exclusions"].table(table, "As in group/exclusions.tsv.")
-        flagged = sorted((note for note in notes if not note.excluded_from), key=lambda note: bool(note.participant))
-        flags = summarise(flagged)
-        if people := {note.participant for note in excluded}:
-            flags.insert(0, f"{len(people)} participant(s) were left out of all or part of it: see Exclusions.")
-        return self.html("Group report", f"Task {self.task}: {participants} participants, {scanned} with images", flags)
+    def _add_methods(self) -> None:
+        section = self["Methods"]
+        section.text(
+            f"This describes what ran, for you to check and adapt. It is also in {Output.METHODS.value}, with its "
+            f"references in {Output.CITATIONS.value}. The figures of this report are in group/figures."
+        )
+        for heading, paragraphs in self.methods.parts().items():
+            section.heading(heading)
+            for paragraph in paragraphs:
+                section.text(paragraph)
+
+    def render(self, notes: list[Note], counts: Counts) -> str:
+        self._add_methods()
+        flags = group_flags(note for note in notes if not note.excluded_from)
+        if people := people_in(note for note in notes if note.excluded_from):
+            text = f"Left out of all or part of the analysis: {counted(len(people), 'participant')}. See Sample."
+            flags.insert(sum(flag.serious for flag in flags), Flag(text))
+        subtitle = f"Task {self.task}: {counted(counts.analysed, 'participant')}, {counts.scanned:,} with images"
+        return self.html("Group report", subtitle, flags)

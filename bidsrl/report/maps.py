@@ -1,14 +1,13 @@
 """The section of the group's report that is about brain maps."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.grid import Grid
-from bidsrl.report.brain_figures import glass_brain
+from bidsrl.report.brain_figures import axial_levels, glass_brain, slice_rows
+from bidsrl.report.map_result import MapResult, surviving_map
 from bidsrl.report.page import Section
+from bidsrl.report.viewer import Viewer
+from bidsrl.report.volumes import Backdrop, Volume
 from bidsrl.study.imaging import Analysis, Group
 
 VERDICTS = {
@@ -19,29 +18,7 @@ VERDICTS = {
 }
 
 
-@dataclass(frozen=True)
-class MapResult:
-    name: str
-    meaning: str
-    settings: Analysis
-    grid: Grid
-    read: Callable[[str], np.ndarray | None]  # a statistic's volume
-    clusters: pd.DataFrame
-    peaks: pd.DataFrame
-    summary: pd.DataFrame
-
-    def passes(self, alpha: float) -> pd.DataFrame:
-        """By cluster: whether it passes FDR and permutation, and whether a peak in it does."""
-        by_peak = (self.peaks[["p_fwe", "q_fdr", "p_permutation", "p_tfce"]] <= alpha).any(axis=1)
-        passed = self.clusters[["q_fdr", "p_permutation"]] <= alpha
-        return passed.assign(peak=self.clusters["cluster"].isin(self.peaks["cluster"][by_peak]))
-
-    def disputed(self, alpha: float) -> pd.Series:
-        passed = self.passes(alpha)
-        return (passed["q_fdr"] != passed["p_permutation"]) & bool(self.settings.permutations)
-
-
-def add_maps(section: Section, results: list[MapResult], group: Group, family: int) -> None:
+def add_maps(section: Section, results: list[MapResult], group: Group, family: int, backdrop: Backdrop) -> None:
     results = sorted(results, key=lambda result: result.summary["role"].iloc[0])
     exploratory = sum(result.summary["role"].iloc[0] == "exploratory" for result in results)
     if group.primary:
@@ -51,22 +28,41 @@ def add_maps(section: Section, results: list[MapResult], group: Group, family: i
         text = f"No map was named as confirmatory, so p_family corrects over all {family}. They are exploratory"
     section.text(f"{text}: some may show a cluster by chance.")
     for name, settings in {own.summary["analysis"].iloc[0]: own.settings for own in results}.items():
-        section.text(f"Analysis {name}. {_method(settings, group.alpha)}")
+        section.text(f"Analysis {name}. {thresholds(settings, group.alpha)}")
     section.text(
         "Where a GLM has both the outcome and the prediction error, the prediction error's map tests the "
         "expectation that is subtracted from the outcome."
     )
     overview = pd.DataFrame([_overview(result, group.alpha) for result in results]).convert_dtypes()
-    shown = [result for result in results if result.passes(group.alpha).any(axis=None) or _by_tfce(result)]
+    shown = {at: own for at, own in enumerate(results) if own.passes(group.alpha).any(axis=None) or _by_tfce(own)}
     caption = "Every map that was tested, and how many of its clusters pass each correction."
     section.table(overview, caption + (" Those in which something survives follow." if shown else ""))
     if not shown:
         section.text("Nothing survives correction in any map. That is no evidence that there is no effect.")
-    for result in shown:
-        _add_map(section, result, group.alpha)
+    viewer, following = Viewer(backdrop), Section()
+    for at in dict.fromkeys([*shown, *range(len(results))]):
+        if at not in shown and viewer.full:
+            break
+        result, box = results[at], backdrop.box
+        values, surviving = (
+            Volume(own, result.grid).on(box.grid) for own in (result.values, surviving_map(result, group.alpha))
+        )
+        peaks = result.peaks[result.peaks["listed"]].sort_values(f"peak_{result.statistic}", key=abs, ascending=False)
+        if at in shown:
+            peaks = peaks[peaks["cluster"].isin(result.clusters["cluster"][result.passes(group.alpha).any(axis=1)])]
+            following.heading(f"{result.name}, {result.summary['role'].iloc[0]}")
+            _add_figures(following, result, surviving, peaks, backdrop)
+        if not viewer.full:
+            name = result.name if at in shown else f"{result.name}: nothing survives"
+            number = viewer.add(name, result.statistic, result.legend, values, surviving != 0, peaks)
+            following += [{"map": number}] * (at in shown)
+        if at in shown:
+            _add_tables(following, result, group.alpha)
+    section.heading("Viewer")
+    section += [viewer.block(len(results)), *following]
 
 
-def _method(settings: Analysis, alpha: float) -> str:
+def thresholds(settings: Analysis, alpha: float) -> str:
     directions = "in each direction" if settings.direction == "both" else f"in the {settings.direction} direction"
     where = f"within {settings.within}" if settings.within else "over the brain"
     permuted = f", and their mass by up to {settings.permutations:,} permutations" if settings.permutations else ""
@@ -91,15 +87,22 @@ def _overview(result: MapResult, alpha: float) -> dict[str, object]:
     return row | {"least p_family": result.clusters["p_family"].min()}
 
 
-def _add_map(section: Section, result: MapResult, alpha: float) -> None:
+def _add_figures(
+    section: Section, result: MapResult, surviving: np.ndarray, peaks: pd.DataFrame, backdrop: Backdrop
+) -> None:
+    magnitudes, box = np.abs(surviving[np.nan_to_num(surviving) != 0]), backdrop.box
+    least = float(magnitudes.min(initial=result.summary["threshold"].iloc[0]))
+    scale = least, float(magnitudes.max(initial=least + 1))
+    levels = axial_levels(box, peaks.drop_duplicates("cluster")["z"].tolist())
+    caption = f"The clusters and voxels that pass a correction, over {backdrop.name}. Left is on the left."
+    figure = slice_rows({"": Volume(surviving, box.grid)}, backdrop, levels, scale, result.statistic)
+    section.figure(figure, f"{caption} {result.legend}")
+    caption = "The same as a glass brain: the most extreme value along each line of sight. Grey is the search volume."
+    section.figure(glass_brain(surviving, box, scale, result.statistic), caption)
+
+
+def _add_tables(section: Section, result: MapResult, alpha: float) -> None:
     passed, summary = result.passes(alpha), result.summary
-    stat = summary["statistic"].iloc[0]
-    section.heading(f"{result.name}, {summary['role'].iloc[0]}")
-    surviving = surviving_map(result, alpha)
-    meaning = f"F tests whether {result.meaning}" if stat == "F" else f"Red means that {result.meaning}"
-    section.figure(
-        glass_brain(surviving, result.grid, stat), f"The clusters and voxels that pass a correction. {meaning}."
-    )
     if (disputed := result.disputed(alpha)).any():
         numbers = ", ".join(map(str, result.clusters["cluster"][disputed]))
         section.text(f"Random-field FDR and permutation disagree on cluster {numbers}. Permutation assumes less.")
@@ -107,28 +110,13 @@ def _add_map(section: Section, result: MapResult, alpha: float) -> None:
     verdicts = [
         VERDICTS[pair] for pair in passed.loc[clusters.index, ["q_fdr", "p_permutation"]].itertuples(False, None)
     ]
-    names = ["cluster", "size", "p_uncorrected", "p_fwe", "q_fdr", "p_permutation", "p_size", "p_family"]
+    names = ["cluster", "direction", "size", "p_uncorrected", "p_fwe", "q_fdr", "p_permutation", "p_size", "p_family"]
     caption = "Sizes are in voxels. p_permutation tests mass. group/clusters.tsv also lists those that do not pass."
     section.table(clusters[names].assign(passes=verdicts).dropna(axis=1, how="all"), caption)
     peaks = result.peaks[result.peaks["listed"] & result.peaks["cluster"].isin(clusters["cluster"])]
     peaks = peaks.filter(regex="^(cluster|peak_.|z_score|[xyz]|[pq]_.*|label_.*)$").dropna(axis=1, how="all")
     section.table(peaks, "Up to three peaks of each, over 8 mm apart, with each peak's own p-values. Places are in mm.")
     section.text(_footer(summary))
-
-
-def surviving_map(result: MapResult, alpha: float) -> np.ndarray:
-    """The statistic where it passes any correction, 0 elsewhere, and NaN outside the search volume."""
-    summary = result.summary.iloc[0]
-    values, by_fdr = (result.read(summary["statistic"] + ending) for ending in ("", "Fdr"))
-    assert values is not None
-    assert by_fdr is not None
-    signs = [-1 if direction == "negative" else 1 for direction in result.summary["direction"]]
-    heights = result.summary[["critical_peak_fwe", "critical_peak_fdr"]].min(axis=1).astype(np.float32)
-    passed = np.any([sign * values >= height for sign, height in zip(signs, heights, strict=True)], axis=0)
-    passed |= np.nan_to_num(by_fdr) != 0
-    for name in ("pMass", "pVoxel", "pTfce"):
-        passed |= False if (p := result.read(name)) is None else p <= np.float32(alpha)
-    return np.where(passed, values, values * 0)
 
 
 def _footer(summary: pd.DataFrame) -> str:

@@ -41,7 +41,7 @@ class ModelPage(Page):
             verdict += f": R-hat at most {checks['r_hat']:.3f}, bulk effective sample size at least "
             verdict += f"{checks['ess_bulk']:.0f}, and {checks['divergences']} divergences in {checks['draws']} draws"
         section.text(f"{verdict}.")
-        section.figure(parameter_strips(fit.parameters), "Each participant's estimate.")
+        section.figure(parameter_strips(fit.parameters), "Each dot is one participant's estimate.")
         if len(fit.population):
             caption = "The population's mean and spread, on the scale of each parameter's link, with any 95% intervals."
             section.table(_tidy(fit.population), caption)

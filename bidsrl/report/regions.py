@@ -11,8 +11,8 @@ MOST_REGIONS, MODULATORS_PER_FIGURE = 12, 8
 def add_responses(section: Section, glm: str, table: pd.DataFrame) -> None:
     regions, contrasts = (table[name].unique() for name in ("region", "contrast"))
     caption = (
-        f"GLM {glm}: the response to each event, with no assumed shape, when its modulator is below and above the "
-        "participant's mean. Other events, confounds and drifts are taken out."
+        f"GLM {glm}: the change in signal after each event, with no assumed shape, when its modulator is below and "
+        "above the participant's mean. Other events, confounds and drifts are taken out."
     )
     caption += " Bands are ± 1 standard error over participants." if "se" in table else ""
     caption += f" These are the first {MOST_REGIONS} regions." if len(regions) > MOST_REGIONS else ""

@@ -73,7 +73,7 @@ def add_regressions(section: Section, findings: list[Finding], recovery: pd.Data
     """`recovery` has a row for each column of the measures that holds a parameter."""
     for finding in findings:
         section.heading(finding.name)
-        section.text(_introduction(finding))
+        section.text(introduction(finding))
         if len(used := recovery[recovery.index.isin(finding.columns)]):
             found = (
                 f"{row.Index} is {row.recovery} (rank correlation {row.correlation:.2f})" for row in used.itertuples()
@@ -92,7 +92,7 @@ def add_regressions(section: Section, findings: list[Finding], recovery: pd.Data
             section.figure(figure, f"{caption} A dotted line marks the χ² of an uncorrected p = 0.05.")
 
 
-def _introduction(finding: Finding) -> str:
+def introduction(finding: Finding) -> str:
     settings, fits = finding.settings, finding.tables[Output.REGRESSION_FITS]
     rows, people = (" to ".join(map(str, sorted({min(fits[key]), max(fits[key])}))) for key in ("n", "participants"))
     what = settings.formula or " → ".join(settings.mediation or []) or " and ".join(settings.correlate or [])

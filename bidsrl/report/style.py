@@ -1,7 +1,7 @@
-"""How figures look."""
+"""How matplotlib's figures look, and how they are saved."""
 
+import io
 import math
-import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
@@ -10,19 +10,23 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
-GREY = "#9aa3ae"
-WIDTH = 9.4  # inches
+from bidsrl.report.look import COLOURS, GREY, WIDTH, legal_xml, spoken
+
+__all__ = ["COLOURS", "GREY", "WIDTH", "as_svg", "panels", "spoken", "styled"]
+
+MOST_VECTOR_POINTS, RASTER_DPI = 5000, 300
 STYLE: Any = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 9.5,
     "axes.titley": 1.0,  # a fixed place spares measuring every tick label
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
     "font.size": 8.5,
     "legend.frameon": False,
     "lines.linewidth": 1.2,
+    "svg.fonttype": "none",  # text stays editable
+    "svg.hashsalt": "bidsrl",  # instead of random IDs
     "text.parse_math": False,  # users' labels stay text
 }
 
@@ -55,6 +59,14 @@ def panels(count: int, across: int, height: float, left: float = 0.75, top: floa
     return figure, axes
 
 
-def spoken(name: str, camel: bool = False) -> str:
-    name = re.sub("(?<=[a-z])(?=[A-Z])", " ", name) if camel else name
-    return name.replace("_", " ")
+def as_svg(figure: Figure) -> bytes:
+    """The same bytes every time. Where there are very many points, they become a picture among the vectors."""
+    lines = [line for axis in figure.axes for line in axis.lines]
+    if sum(len(line.get_xydata()) for line in lines) > MOST_VECTOR_POINTS:  # type: ignore[arg-type]
+        for line in lines:
+            line.set_rasterized(True)
+    with matplotlib.rc_context(STYLE), io.StringIO() as text:
+        figure.savefig(
+            text, format="svg", dpi=RASTER_DPI, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+        return legal_xml(text.getvalue())

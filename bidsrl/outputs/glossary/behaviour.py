@@ -114,5 +114,16 @@ COLUMNS = {
         "F|num_df|den_df|p": "Its F test, by least squares.",
         "n": "Participants.",
     },
+    Output.SAMPLE: {
+        "measure": "The column of the measures.",
+        "level": "The category that is counted; n/a for a number.",
+        "sample": "Whom the row describes: all, or one level of the column that splits the sample.",
+        "n": "The participants in the category, or who have the number.",
+        "missing": "The participants who lack the measure.",
+        "mean": "The number's mean.",
+        "sd": "Its standard deviation.",
+        "min": "Its least value.",
+        "max": "Its greatest value.",
+    },
     Output.EXCLUSIONS: {"scope": "What the participant was left out of.", "reason": "Why."},
 }

@@ -1,0 +1,200 @@
+"""The methods text about images."""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from bidsrl.core.problems import InputError
+from bidsrl.design.task import Event
+from bidsrl.glm.noise import order_for
+from bidsrl.inputs.confounds import filters_itself
+from bidsrl.inputs.scan import Scan
+from bidsrl.inputs.text import read_json
+from bidsrl.pipeline.analyses import defining
+from bidsrl.pipeline.designs import SCALES
+from bidsrl.pipeline.glm_plan import LABEL, NUMBER, FirstLevel
+from bidsrl.pipeline.plan import Plan
+from bidsrl.report import references as cite
+from bidsrl.report.look import counted, spoken
+from bidsrl.report.map_result import MapResult
+from bidsrl.report.maps import thresholds
+from bidsrl.report.methods import Methods, extent, series
+from bidsrl.study.imaging import Group, Region
+
+FIRST, SECOND = "First-level analysis", "Group maps"
+CONFOUNDS = {
+    "motion": "the six motion parameters",
+    "motion12": "the six motion parameters with their differences",
+    "motion24": "the six motion parameters with their differences and the squares of both",
+    "wm_csf": "the white-matter and CSF signals",
+    "wm_csf8": "the white-matter and CSF signals with their differences and the squares of both",
+    "acompcor": "up to six anatomical CompCor components",
+}
+
+
+def _preprocessor(derivatives: Path | None) -> str | None:
+    """The name and version that the derivatives give, since BIDS 1.4 or before."""
+    with suppress(InputError, LookupError, TypeError, AttributeError):
+        about = read_json(Path(derivatives or "") / "dataset_description.json")
+        maker = about.get("PipelineDescription") or about["GeneratedBy"][0]
+        return f"{maker['Name']} {maker.get('Version', '')}".strip()
+    return None
+
+
+def describe_first_level(methods: Methods, plan: Plan) -> None:
+    say, scans = partial(methods.say, FIRST), [scan for own in plan.imaging.scans.values() for scan in own]
+    maker = _preprocessor(plan.derivatives) or "a pipeline that did not record its name"
+    say(f"Images had been preprocessed by {maker}.", *[cite.FMRIPREP] * ("fmriprep" in maker.casefold()))
+    times, size = [scan.timing.repetition_time for scan in scans], scans[0].grid.voxel_size
+    say(
+        f"They were in the space {scans[0].space}, with voxels of {' × '.join(f'{side:.3g}' for side in size)} mm and "
+        f"a repetition time of {extent(times)} s."
+    )
+    say("Each run was scaled to percent of each voxel's mean, and fitted by a general linear model (GLM).")
+    say("Regressors were convolved with SPM's canonical haemodynamic response.", cite.RESPONSE)
+    say(f"They were sampled {extent(round(scan.timing.frame_times[0], 3) for scan in scans)} s into each volume.")
+    say("Each event had an unmodulated regressor in each condition, and any missed trials had their own.")
+    say(
+        f"Noise was autoregressive of order {extent(map(order_for, times))}, with autocorrelations corrected for bias "
+        "and smoothed over space.",
+        cite.NOISE,
+    )
+    say("A participant's runs were combined by fixed effects.")
+    sentences = {glm.name: _glm_sentences(glm, scans) for glm in plan.imaging.glms}
+    common = [one for one in next(iter(sentences.values())) if all(one in own for own in sentences.values())]
+    for sentence in common:
+        say(sentence)
+    for glm in plan.imaging.glms:
+        methods.new_paragraph(FIRST)
+        say(f"GLM {glm.name} modelled these events: {'; '.join(map(_event, glm.task.events))}.")
+        for name, sums in glm.settings.contrasts.items():
+            say(f"The contrast {name} was {'an F test of ' * bool(sums[1:])}{series(sums)}.")
+        for sentence in (one for one in sentences[glm.name] if one not in common):
+            say(sentence)
+
+
+def _event(event: Event) -> str:
+    if isinstance(event.duration, str):
+        text = f"{event.name}, lasting for {spoken(event.duration.removeprefix(NUMBER))}"
+    else:
+        text = f"{event.name}, " + (f"lasting {event.duration:g} s" if event.duration else "as an impulse")
+    text += f", split by {series(name.removeprefix(LABEL) for name in event.split)}" if event.split else ""
+    return text + (f", modulated by {series(map(spoken, event.modulators))}" if event.modulators else "")
+
+
+def _glm_sentences(glm: FirstLevel, scans: list[Scan]) -> list[str]:
+    settings, task = glm.settings, glm.task
+    censored = np.concatenate([scan.confounds.censored(settings.censor_displacement) for scan in scans])
+    limit = settings.censor_displacement
+    moved = f", and those with a framewise displacement over {limit:g} mm," if np.isfinite(limit) else ""
+    slow = (
+        "fMRIPrep's cosines" if filters_itself(settings.confounds) else f"a {settings.high_pass:g} s high-pass filter"
+    )
+    whose = "each participant's own" if settings.parameters == "individual" else "the group's mean"
+    scale = (
+        "left raw" if task.scale == "raw" else f"{SCALES[task.scale]} within participant and condition over all runs"
+    )
+    order = "serially orthogonalised in the order given" if task.orthogonalise else "not orthogonalised"
+    sentences = [
+        f"Images were smoothed within the brain mask by a Gaussian of {settings.smoothing:g} mm FWHM."
+        if settings.smoothing
+        else "Images were not smoothed.",
+        f"Confounds were {series(CONFOUNDS.get(name, name) for name in settings.confounds)}.",
+        f"Drifts were removed by {slow}.",
+        f"Any non-steady-state volumes{moved} were censored ({censored.mean():.1%} of all).",
+        f"The model's signals were computed at {whose} parameters." * bool(task.modulating),
+        f"Modulators were {scale}, and {order}." * bool(task.modulating),
+        f"The response's derivatives in {series(task.derivatives)} were included." * bool(task.derivatives),
+        "Contrasts were made for each session." * task.sessions_apart,
+    ]
+    return list(filter(None, sentences))
+
+
+def describe_second_level(methods: Methods, results: list[MapResult], group: Group, family: int) -> None:
+    say, rows = partial(methods.say, SECOND), [result.summary.iloc[0] for result in results]
+    say("Contrast maps were regressed on each effect in turn with any covariates, in the voxels that everyone had.")
+    say("Predictors were centred, and clusters were 18-connected.")
+    say("Parametric p-values came from random-field theory.", cite.RANDOM_FIELDS)
+    say("The false discovery rate (FDR) was controlled over clusters, and over peaks.", cite.TOPOLOGICAL_FDR)
+    if any(result.settings.direction == "both" and result.statistic == "t" for result in results):
+        say("Where both directions were tested, corrected parametric p-values were doubled.")
+    if any(result.settings.permutations for result in results):
+        say(
+            "Permutation tests used the Freedman-Lane procedure, with sign flips for a mean, and controlled the "
+            "family-wise error by the maximum over the search volume and the tested directions.",
+            cite.PERMUTATION,
+        )
+    if group.primary:
+        confirmatory = [one.name for one, row in zip(results, rows, strict=True) if row["role"] == "confirmatory"]
+        say(f"The confirmatory tests were {series(confirmatory)}; any others were exploratory.")
+    else:
+        say("No test was named as confirmatory.")
+    say(f"Family-wise cluster p-values were also corrected over {counted(family, 'map')} by Bonferroni's method.")
+    analyses = defaultdict(list)
+    for result, row in zip(results, rows, strict=True):
+        analyses[row["analysis"]].append((result.settings, row))
+    for name, own in analyses.items():
+        methods.new_paragraph(SECOND)
+        settings, summaries = own[0][0], [row for _, row in own]
+        contrasts, glms, effects = (
+            series(dict.fromkeys(row[key] for row in summaries)) for key in ("contrast", "glm", "effect")
+        )
+        say(
+            f"The analysis {name} tested {counted(len(own), 'map')} in {extent(row['n'] for row in summaries)} "
+            f"participants. Contrasts: {contrasts} (GLM {glms}). Effects: {effects}."
+        )
+        say(thresholds(settings, group.alpha))
+        if settings.tfce:
+            say("Threshold-free cluster enhancement (E = 0.5, H = 2) was tested too.", cite.TFCE)
+    for name, text in group.paired.items():
+        say(f"The contrast {name} was {text}, within each participant.")
+
+
+def describe_regions(methods: Methods, plan: Plan, responses: bool) -> None:
+    say, study = partial(methods.say, "Regions"), plan.study
+    if not study.regions:
+        say("The regions were each participant's own amygdala, striatum and hippocampus, on each side.")
+    for name, region in study.regions.items():
+        bounds = (f", within {region.within}" if region.within else "") + (
+            f", where {region.where}" if region.where else ""
+        )
+        say(f"The region {name} was {_source(region, study.group)}{bounds}.")
+    if plan.imaging.segmentations:
+        say("Own segmentations were FreeSurfer's, in the maps' space.", cite.FREESURFER)
+    if any(region.contrast for region in study.regions.values()):
+        say("Where a participant's own values had helped to define a region, it was defined again without them.")
+    say(
+        "Effects were summarised by their mean, and by their first eigenvariate across participants, leaving out "
+        "voxels under half of the participant's median brain intensity."
+    )
+    if responses:
+        say("Event-related responses were finite impulse responses, for low and high values of each modulator.")
+
+
+def _source(region: Region, group: Group) -> str:
+    large = f", in clusters of at least {region.min_size} voxels" if region.min_size > 1 else ""
+    if region.mask:
+        return (
+            f"the mask {Path(region.mask).name}" + ("" if region.above is None else f" above {region.above:g}") + large
+        )
+    if region.atlas:
+        return f"{series(region.labels)} of the atlas {region.atlas}"
+    if region.centre:
+        centre = ", ".join(f"{place:g}" for place in region.centre).replace("-", "−")
+        return f"a sphere of radius {region.radius:g} mm at ({centre})"
+    if region.segmentation:
+        return f"each participant's own {series(region.segmentation)}"
+    if region.union:
+        return f"the union of {series(region.union)}"
+    covariates = defining(region, group).covariates
+    return (
+        f"the voxels with one-sided p < {region.p:g} (direction: {region.direction}) in the map of {region.contrast}"
+        + (f" of GLM {region.glm}" if region.glm else "")
+        + f" for the effect {region.effect}"
+        + (f", adjusted for {series(covariates)}" if covariates else "")
+        + (f", in those with {region.subset}" if region.subset else "")
+        + large
+    )

@@ -1,0 +1,62 @@
+"""A group map, and what in it survives correction."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bidsrl.core.grid import Grid
+from bidsrl.study.imaging import Analysis
+
+
+@dataclass(frozen=True)
+class MapResult:
+    name: str
+    meaning: str
+    settings: Analysis
+    grid: Grid
+    read: Callable[[str], np.ndarray | None]  # a statistic's volume
+    clusters: pd.DataFrame
+    peaks: pd.DataFrame
+    summary: pd.DataFrame
+
+    @property
+    def statistic(self) -> str:
+        return self.summary["statistic"].iloc[0]
+
+    @property
+    def values(self) -> np.ndarray:
+        """NaN outside the search volume."""
+        values = self.read(self.statistic)
+        assert values is not None
+        return values
+
+    @property
+    def legend(self) -> str:
+        if self.statistic == "F":
+            return f"F tests whether {self.meaning}."
+        return f"Red to yellow means that {self.meaning}, and blue the opposite."
+
+    def passes(self, alpha: float) -> pd.DataFrame:
+        """By cluster: whether it passes FDR and permutation, and whether a peak in it does."""
+        by_peak = (self.peaks[["p_fwe", "q_fdr", "p_permutation", "p_tfce"]] <= alpha).any(axis=1)
+        passed = self.clusters[["q_fdr", "p_permutation"]] <= alpha
+        return passed.assign(peak=self.clusters["cluster"].isin(self.peaks["cluster"][by_peak]))
+
+    def disputed(self, alpha: float) -> pd.Series:
+        passed = self.passes(alpha)
+        return (passed["q_fdr"] != passed["p_permutation"]) & bool(self.settings.permutations)
+
+
+def surviving_map(result: MapResult, alpha: float) -> np.ndarray:
+    """The statistic where it passes any correction, 0 elsewhere, and NaN outside the search volume."""
+    values, by_fdr = result.values, result.read(f"{result.statistic}Fdr")
+    assert by_fdr is not None
+    signs = [-1 if direction == "negative" else 1 for direction in result.summary["direction"]]
+    heights = result.summary[["critical_peak_fwe", "critical_peak_fdr"]].min(axis=1).astype(np.float32)
+    passed = np.any([sign * values >= height for sign, height in zip(signs, heights, strict=True)], axis=0)
+    passed |= np.nan_to_num(by_fdr) != 0
+    for name in ("pMass", "pVoxel", "pTfce"):
+        passed |= False if (p := result.read(name)) is None else p <= np.float32(alpha)
+    return np.where(passed, values, values * 0)
