@@ -27,6 +27,7 @@ from bidsrl.report.map_result import MapResult
 from bidsrl.report.maps import add_maps
 
 CONFIRMATORY, EXPLORATORY = "confirmatory", "exploratory"
+LEAST_SMOOTHNESS = 2  # FWHM, in voxels
 
 
 def plan_maps(plan: Plan, regions: GroupRegions, measures: pd.DataFrame, step: Step) -> tuple[list[MapJob], list[Note]]:
@@ -92,6 +93,9 @@ def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, 
             f"Random-field FDR and permutation disagree on a cluster of {len(disputed)} map(s): {listing(disputed, 4)}."
         )
         notes.append(Note(f"{text} Permutation assumes less."))
+    if rough := [result.name for result in results if result.smoothness < LEAST_SMOOTHNESS]:
+        text = f"The smoothness of {len(rough)} map(s) is under {LEAST_SMOOTHNESS} voxels: {listing(rough, 2)}."
+        notes.append(Note(f"{text} Random-field FWE and FDR assume more, and may pass noise. Rely on permutation."))
     counts = [count for job in jobs if (count := job.test.settings.permutations)]
     if counts and family / (min(counts) + 1) > group.alpha:
         text = (

@@ -18,7 +18,7 @@ from bidsrl.outputs.names import Output
 from bidsrl.pipeline.plan import Plan
 from bidsrl.report import references as cite
 from bidsrl.report.look import counted, spoken
-from bidsrl.report.methods import Methods, extent, series
+from bidsrl.report.methods import Methods, extent, held_at, series
 from bidsrl.report.sample import Counts, exclusions
 
 MODEL, MOST_EXCLUSIONS = "Learning model", 20
@@ -32,11 +32,13 @@ LINKS = {Link.FLOOR: "identity link bounded at 0", Link.EXP: "exponential link"}
 
 def describe_sample(methods: Methods, plan: Plan, counts: Counts, notes: list[Note]) -> None:
     say, rules = partial(methods.say, "Participants"), plan.study.exclude
-    stages = series(f"{count:,} {stage}" for stage, count in counts.stages.items())
-    say(f"The numbers of participants were {stages}.")
+    (_, everyone), *stages = counts.stages.items()
+    say(f"Of {counted(everyone, 'participant')}, there were {series(f'{n:,} {stage}' for stage, n in stages)}.")
     trials = plan.behaviour.trials
     per_person = trials.groupby("participant_id").size()
-    say(f"Each did {extent(per_person)} trials, of which {trials['missed'].mean():.1%} in all were missed or left out.")
+    say(
+        f"Those fitted had {extent(per_person)} trials, of which {trials['missed'].mean():.1%} were missed or left out."
+    )
     if rules.switching_below:
         say(f"A condition was excluded where under {100 * rules.switching_below:g}% of its choices were switches.")
     if rules.motion and plan.derivatives:
@@ -69,24 +71,18 @@ def describe_model(methods: Methods, plan: Plan, fit: Fit, checks: Mapping[Outpu
     say(f"{'Responses' if model.pavlovian else 'Choices'} were fitted with the model {model.name}.", *_sources(model))
     say(model.summary)
     if not model.source:
-        say("Responses were normal about the prediction." if model.pavlovian else "Choices followed a softmax rule.")
+        say("Responses were normal about the prediction." if model.pavlovian else "The choice rule was a softmax.")
     say(f"Outcomes were divided by {fit.outcome_scale:g}.")
     apart = f", estimated for each condition ({series(own)})" if (own := plan.behaviour.conditions)[1:] else ""
     apart += f" except for {series(map(spoken, fit.shared))}" if apart and fit.shared else ""
     say(f"The free parameters were {series(map(spoken, fit.free))}{apart}.")
     if fit.fixed:
-        say(f"Fixed were {series(f'{spoken(name)} at {_value(value)}' for name, value in fit.fixed.items())}.")
+        say(f"The fit held {series(f'{spoken(name)} at {held_at(value)}' for name, value in fit.fixed.items())}.")
     if settings.two_stage:
         say("The inverse temperature's value was the mean of a first fit in which it was free.", cite.BROWN)
     methods.new_paragraph(MODEL)
     _describe_fit(methods, plan, fit)
     _describe_checks(methods, plan, checks)
-
-
-def _value(value: float | Mapping[str, float]) -> str:
-    if isinstance(value, Mapping):
-        return series(f"{own:.3g} ({condition})" for condition, own in value.items())
-    return f"{value:g}"
 
 
 def _describe_fit(methods: Methods, plan: Plan, fit: Fit) -> None:
@@ -108,8 +104,8 @@ def _describe_fit(methods: Methods, plan: Plan, fit: Fit) -> None:
         say(f"The posterior was sampled by NUTS, keeping {found['draws']:,.0f} draws.", cite.NUTS, cite.BLACKJAX)
         say("Each participant's estimate was their posterior mean.")
         say(
-            f"For the population's terms, rank-normalised R-hat was at most {found['r_hat']:.3f}, and the bulk and tail "
-            f"effective sample sizes at least {found['ess_bulk']:.0f} and {found['ess_tail']:.0f}.",
+            f"For the population's terms, rank-normalised R-hat was at most {found['r_hat']:.3f}, and the bulk and "
+            f"tail effective sample sizes at least {found['ess_bulk']:.0f} and {found['ess_tail']:.0f}.",
             cite.R_HAT,
         )
         say(f"Of the draws, {found['divergences']:.0f} diverged.")

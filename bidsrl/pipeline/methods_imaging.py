@@ -47,7 +47,7 @@ def _preprocessor(derivatives: Path | None) -> str | None:
 def describe_first_level(methods: Methods, plan: Plan) -> None:
     say, scans = partial(methods.say, FIRST), [scan for own in plan.imaging.scans.values() for scan in own]
     maker = _preprocessor(plan.derivatives) or "a pipeline that did not record its name"
-    say(f"Images had been preprocessed by {maker}.", *[cite.FMRIPREP] * ("fmriprep" in maker.casefold()))
+    say(f"The preprocessed images came from {maker}.", *[cite.FMRIPREP] * ("fmriprep" in maker.casefold()))
     times, size = [scan.timing.repetition_time for scan in scans], scans[0].grid.voxel_size
     say(
         f"They were in the space {scans[0].space}, with voxels of {' × '.join(f'{side:.3g}' for side in size)} mm and "

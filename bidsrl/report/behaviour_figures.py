@@ -7,7 +7,7 @@ import pandas as pd
 
 from bidsrl.design.modulators import by_condition
 from bidsrl.models.model import CHOICE, Model
-from bidsrl.report.drawing import PAGE, Drawing, Plot, span_of
+from bidsrl.report.drawing import LETTER, PAGE, Drawing, Plot, span_of
 from bidsrl.report.look import COLOURS, GREY, spoken
 
 MOST_CUES = 6
@@ -110,4 +110,25 @@ def parameter_strips(parameters: pd.DataFrame, participant: str | None = None) -
         plot.title(spoken(str(name)))
         plot.x_axis("", {place: condition for place, (condition, _) in enumerate(conditions) if condition})
         plot.y_axis("estimate")
+    return drawing
+
+
+def criteria(comparison: pd.DataFrame) -> Drawing:
+    """A row for each model and a panel for each criterion, with 0 at its best."""
+    names = {"aicc": "AICc", "bic": "BIC", "dic": "DIC", "elpd_loo": "elpd_loo"}
+    table = comparison.set_index("model").filter(names).dropna(axis=1, how="all")
+    left, rows = min(20 + LETTER * table.index.str.len().max(), 300), np.arange(len(table))
+    drawing, pitch = Drawing(28 * len(table) + 50), (PAGE - left) / max(len(table.columns), 2)
+    for index, (name, values) in enumerate(table.items()):
+        behind = values - (values.max() if name == "elpd_loo" else values.min())
+        plot = Plot(
+            drawing, left + pitch * index, 6, pitch - 30, 28 * len(rows), span_of(behind), (len(rows) - 0.5, -0.5)
+        )
+        plot.dividers([0])
+        for row, value in enumerate(behind):
+            plot.line([0, value], row, COLOURS[0])
+        plot.dots(behind, rows, COLOURS[0], 8)
+        plot.x_axis(f"{names[name]} less the best")
+    for row, model in enumerate(table.index):
+        drawing.text(left - 8, 20 + 28 * row, model, "end", room=left)
     return drawing

@@ -58,7 +58,7 @@ def glass_brain(values: np.ndarray, box: Box, scale: Span, statistic: str) -> Dr
     drawing = Drawing(tall + 42)
     for hidden, (across, up) in PLANES.items():
         depth = inside.sum(hidden)
-        shadow = np.where(depth, pixels.greys(1 - 0.45 * depth / depth.max(), 1), pixels.WHITE)
+        shadow = np.where(depth, pixels.greys(1 - 0.4 * depth / depth.max(), 1), pixels.WHITE)
         extreme = np.take_along_axis(known, magnitudes.argmax(hidden, keepdims=True), hidden).squeeze(hidden)
         plot = Plot(drawing, left + gap, tall - sizes[up], sizes[across], sizes[up], box.edges(across), box.edges(up))
         plot.picture(pixels.png(pixels.overlay(shadow, extreme, scale)))
@@ -117,6 +117,7 @@ def _outlined(
         x, y = np.nonzero(np.diff(plane, axis=axis))
         starts = zip(plot.across(x - axis).tolist(), plot.down(y - 1 + axis).tolist(), strict=True)
         borders += [f"M{x:.1f} {y:.1f}{edge}" for x, y in starts]
-    drawing.stroke("".join(borders), OUTLINE, 0.9)
+    for colour, thickness in (("black", 1.7), (OUTLINE, 0.9)):  # to show on light and dark alike
+        drawing.stroke("".join(borders), colour, thickness)
     drawing.text(left + width / 2, top + tall + 11, _place(hidden, at))
     return width

@@ -74,7 +74,7 @@ def group_flags(notes: Iterable[Note]) -> list[Flag]:
             flags.append(Flag(str(own[0]), serious=is_failed_fit(own[0])))
         else:
             people, what = people_in(own), own[0].topic or reason_of(own).removesuffix(".")
-            text = f"{what}: {counted(len(people), 'participant')} ({listing(people, 4)})."
+            text = f"{what}: {counted(len(people), 'participant') if people[3:] else listing(people)}."
             flags.append(Flag(text, details_of(list(map(str, own)))))
     return flags
 
@@ -86,7 +86,7 @@ def participant_flags(participant: str, notes: Iterable[Note]) -> list[Flag]:
         lines = [str(note).removeprefix(f"{participant}: ") for note in own]
         serious = is_failed_fit(own[0]) or bool(own[0].excluded_from)
         if own[1:] and not serious:
-            flags.append(Flag(f"{own[0].topic or reason_of(own).removesuffix('.')}: {len(own)} times.", lines))
+            flags.append(Flag(f"{own[0].topic or reason_of(own).removesuffix('.')} ({len(own)} cases).", lines))
         else:
             flags += [Flag(line, serious=serious) for line in lines]
     return flags

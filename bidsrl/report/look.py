@@ -10,7 +10,8 @@ PIXELS_PER_INCH = 100
 
 
 def spoken(name: str, camel: bool = False) -> str:
-    name = re.sub("(?<=[a-z])(?=[A-Z])", " ", name) if camel else name
+    if camel:
+        name = re.sub("(?<=[a-z])[A-Z][a-z]*", lambda word: f" {word[0].lower() if word[0][1:] else word[0]}", name)
     return name.replace("_", " ")
 
 

@@ -33,6 +33,11 @@ class MapResult:
         return values
 
     @property
+    def smoothness(self) -> float:
+        """The least FWHM, in voxels."""
+        return float((self.summary[["fwhm_x", "fwhm_y", "fwhm_z"]].iloc[0] / self.grid.voxel_size).min())
+
+    @property
     def legend(self) -> str:
         if self.statistic == "F":
             return f"F tests whether {self.meaning}."

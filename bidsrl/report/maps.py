@@ -34,32 +34,46 @@ def add_maps(section: Section, results: list[MapResult], group: Group, family: i
         "expectation that is subtracted from the outcome."
     )
     overview = pd.DataFrame([_overview(result, group.alpha) for result in results]).convert_dtypes()
-    shown = {at: own for at, own in enumerate(results) if own.passes(group.alpha).any(axis=None) or _by_tfce(own)}
     caption = "Every map that was tested, and how many of its clusters pass each correction."
-    section.table(overview, caption + (" Those in which something survives follow." if shown else ""))
-    if not shown:
+    survivors = [result for result in results if _survives(result, group.alpha)]
+    section.table(overview, caption + (" Those in which something survives follow." if survivors else ""))
+    if not survivors:
         section.text("Nothing survives correction in any map. That is no evidence that there is no effect.")
     viewer, following = Viewer(backdrop), Section()
-    for at in dict.fromkeys([*shown, *range(len(results))]):
-        if at not in shown and viewer.full:
-            break
-        result, box = results[at], backdrop.box
-        values, surviving = (
-            Volume(own, result.grid).on(box.grid) for own in (result.values, surviving_map(result, group.alpha))
-        )
-        peaks = result.peaks[result.peaks["listed"]].sort_values(f"peak_{result.statistic}", key=abs, ascending=False)
-        if at in shown:
-            peaks = peaks[peaks["cluster"].isin(result.clusters["cluster"][result.passes(group.alpha).any(axis=1)])]
-            following.heading(f"{result.name}, {result.summary['role'].iloc[0]}")
-            _add_figures(following, result, surviving, peaks, backdrop)
-        if not viewer.full:
-            name = result.name if at in shown else f"{result.name}: nothing survives"
-            number = viewer.add(name, result.statistic, result.legend, values, surviving != 0, peaks)
-            following += [{"map": number}] * (at in shown)
-        if at in shown:
-            _add_tables(following, result, group.alpha)
+    for result in sorted(survivors, key=_rank):
+        _add_map(following, result, group.alpha, viewer)
+    for result in results:
+        if not viewer.full and not _survives(result, group.alpha):
+            viewer.add(result, np.zeros(backdrop.box.shape, bool), _listed_peaks(result))
     section.heading("Viewer")
     section += [viewer.block(len(results)), *following]
+
+
+def _survives(result: MapResult, alpha: float) -> bool:
+    return bool(result.passes(alpha).any(axis=None) or _by_tfce(result))
+
+
+def _rank(result: MapResult) -> tuple[str, float]:
+    """Confirmatory maps come first, and then those with the strongest cluster."""
+    p = result.clusters["p_permutation" if result.settings.permutations else "p_fwe"]
+    return result.summary["role"].iloc[0], min(p, default=1)
+
+
+def _listed_peaks(result: MapResult) -> pd.DataFrame:
+    """The highest first."""
+    peaks = result.peaks[result.peaks["listed"].astype(bool)]
+    return peaks.sort_values(f"peak_{result.statistic}", key=abs, ascending=False, kind="stable")
+
+
+def _add_map(section: Section, result: MapResult, alpha: float, viewer: Viewer) -> None:
+    surviving = Volume(surviving_map(result, alpha), result.grid).on(viewer.backdrop.box.grid)
+    peaks = _listed_peaks(result)
+    peaks = peaks[peaks["cluster"].isin(result.clusters["cluster"][result.passes(alpha).any(axis=1)])]
+    section.heading(f"{result.name}, {result.summary['role'].iloc[0]}")
+    _add_figures(section, result, surviving, peaks, viewer.backdrop)
+    if not viewer.full:
+        section.append({"map": viewer.add(result, np.nan_to_num(surviving) != 0, peaks)})
+    _add_tables(section, result, alpha)
 
 
 def thresholds(settings: Analysis, alpha: float) -> str:

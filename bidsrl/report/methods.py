@@ -1,6 +1,6 @@
 """The methods text. Whatever runs adds its sentences, so that only what was used is described and cited."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from bidsrl.report.references import Reference
 
@@ -61,3 +61,10 @@ def extent(values: Iterable[float]) -> str:
     """One number, or the least to the greatest."""
     ordered = sorted(values)
     return " to ".join(dict.fromkeys(f"{value:,g}" for value in (ordered[0], ordered[-1])))
+
+
+def held_at(value: float | Mapping[str, float]) -> str:
+    """A fixed parameter's value, or its value in each condition."""
+    if isinstance(value, Mapping):
+        return series(f"{own:.3g} ({condition})" for condition, own in value.items())
+    return f"{value:g}"

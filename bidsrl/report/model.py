@@ -8,7 +8,8 @@ from bidsrl.core.fit import Fit
 from bidsrl.models.model import Model
 from bidsrl.outputs.names import Output
 from bidsrl.report import model_figures
-from bidsrl.report.behaviour_figures import parameter_strips
+from bidsrl.report.behaviour_figures import criteria, parameter_strips
+from bidsrl.report.methods import held_at
 from bidsrl.report.page import Page
 
 METHODS = {
@@ -31,7 +32,7 @@ class ModelPage(Page):
 
     def _add_fit(self, model: Model, fit: Fit) -> None:
         section, checks = self["Model"], fit.diagnostics
-        fixed = ", ".join(f"{name} = {value}" for name, value in fit.fixed.items())
+        fixed = ", ".join(f"{name} = {held_at(value)}" for name, value in fit.fixed.items())
         section.text(
             f"{fit.model}: {model.summary} It was fitted {METHODS[fit.method]}, with outcomes divided by "
             f"{fit.outcome_scale:g}. Fixed: {fixed or 'nothing'}."
@@ -71,6 +72,9 @@ class ModelPage(Page):
         shown = _tidy(comparison.drop(columns=["frequency", "elpd_loo_se", "parameters", "n"]))
         shown.columns = shown.columns.str.replace("_", " ")
         section.table(shown, "Lower is better for AICc, BIC and DIC; higher for the log-likelihood and elpd_loo.")
+        if len(whole := comparison.drop_duplicates("model", keep="last")) > 1:
+            caption = "Each criterion, over all conditions, less that of the model which does best by it."
+            section.figure(criteria(whole), caption)
         if Output.LIKELIHOOD_RATIOS in checks:
             caption = "Likelihood-ratio tests of nested models, summed over participants."
             section.table(_tidy(checks[Output.LIKELIHOOD_RATIOS]), caption)
@@ -90,7 +94,7 @@ class ModelPage(Page):
         for effect, rows in effects[effects["tested"]].groupby("effect", sort=False):
             section.heading(str(effect))
             section.figure(model_figures.effect_intervals(rows), "Posterior means and 95% intervals.")
-            caption = "Shifts on the link's scale, per unit of the predictor; `standardized` is per SD."
+            caption = "Shifts on the link's scale, per unit of the predictor; the standardized ones are per SD."
             section.table(_tidy(rows.drop(columns=["effect", "tested"])), caption)
         if len(quality):
             section.heading("Could the quality of behaviour explain an effect?")

@@ -29,7 +29,7 @@ class ParticipantPage(Page):
     def add_behaviour(self, trials: pd.DataFrame, model: Model, parameters: pd.DataFrame, converged: bool) -> None:
         section = self["Behaviour"]
         self.checks["The model's fit"] = "converged" if converged else "did not converge"
-        self.checks["Trials"] = f"{len(trials)}, of which {trials['missed'].sum()} are missed or left out"
+        self.checks["Trials"] = f"{len(trials)}, with {trials['missed'].sum()} missed or left out"
         section.text(f"Model {model.name}: {model.summary}")
         section.text(f"The runs, in order: {', '.join(self._short(run) for run in trials['run'].unique())}.")
         section.figure(*behaviour_figures.against_prediction(trials, model))
@@ -116,13 +116,14 @@ class ParticipantPage(Page):
         section, worst = self["Regions"], means.loc[means["coverage"].idxmin()]
         self.checks["Least covered region"] = f"{worst['region']}, {worst['coverage']:.0%} of which has signal"
         quality = means.drop(columns=["contrast", "mean"]).drop_duplicates(["region", "glm"])
-        caption = "The voxels with signal, their share of the region, and their temporal SNR. The brain's median intensity is 1."
+        caption = "The voxels with signal, and their share of the region. Intensity is relative to the brain's median."
         section.table(quality.rename(columns={"tsnr": "tSNR", "relative_intensity": "intensity"}), caption)
         wide = pd.DataFrame(
             {name: rows.set_index(["glm", "contrast"])["mean"] for name, rows in means.groupby("region", sort=False)}
         )
         section.table(
-            wide.reset_index(allow_duplicates=True), "The mean effect in each region, over its voxels with signal."
+            wide.reset_index(allow_duplicates=True),
+            "Each region's mean effect, in percent signal per unit of the regressor.",
         )
 
     def render(self) -> str:

@@ -18,7 +18,7 @@ def _ramp(count: int, *colours: tuple[int, int, int]) -> np.ndarray:
 
 PALETTE = np.vstack(
     [
-        _ramp(GREYS, (0, 0, 0), (215, 215, 215)),
+        _ramp(GREYS, (0, 0, 0), (190, 190, 190)),
         _ramp(SHADES, (200, 50, 0), (245, 140, 0), (255, 240, 70)),
         _ramp(SHADES, (20, 70, 220), (30, 160, 240), (140, 245, 255)),
         [(255, 255, 255)],
@@ -62,4 +62,4 @@ def colour_bar(drawing: Drawing, left: float, top: float, height: float, scale: 
     bar = Plot(drawing, left, top, 10, height, (0, 1), span)
     bar.picture(png(overlay(np.full(values.shape, WHITE), values * (np.abs(values) >= scale[0]), scale)))
     bar.y_axis("", round_ticks(span, height / 28))
-    drawing.text(left + 22, top + height / 2, label, turned=True)
+    drawing.text(left + 22, top + height / 2, label)

@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -62,7 +63,7 @@ def panels(count: int, across: int, height: float, left: float = 0.75, top: floa
 def as_svg(figure: Figure) -> bytes:
     """The same bytes every time. Where there are very many points, they become a picture among the vectors."""
     lines = [line for axis in figure.axes for line in axis.lines]
-    if sum(len(line.get_xydata()) for line in lines) > MOST_VECTOR_POINTS:  # type: ignore[arg-type]
+    if sum(np.size(line.get_xdata()) for line in lines) > MOST_VECTOR_POINTS:
         for line in lines:
             line.set_rasterized(True)
     with matplotlib.rc_context(STYLE), io.StringIO() as text:

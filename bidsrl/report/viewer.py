@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.report import pixels
-from bidsrl.report.volumes import Backdrop
+from bidsrl.report.map_result import MapResult
+from bidsrl.report.volumes import Backdrop, Volume
 
 MOST_BYTES, MOST_PEAKS = 20_000_000, 30
 
@@ -30,14 +31,13 @@ class Viewer:
     def full(self) -> bool:
         return sum(len(own["data"]) for own in self.maps) > MOST_BYTES
 
-    def add(
-        self, name: str, statistic: str, meaning: str, values: np.ndarray, passes: np.ndarray, peaks: pd.DataFrame
-    ) -> int:
-        """`values` and `passes` are on the backdrop's box. Returns the map's number.
+    def add(self, result: MapResult, passes: np.ndarray, peaks: pd.DataFrame) -> int:
+        """`passes` is on the backdrop's box. Returns the map's number.
 
         A map is three bytes for each voxel: whether it is untested, tested or passes; and the low and high bytes of
         its difference from the voxel before, counted in `unit`s.
         """
+        values = Volume(result.values, result.grid).on(self.backdrop.box.grid)
         tested = np.isfinite(values)
         known = np.where(tested, values, 0).astype(float)
         largest = max(float(np.abs(known).max()), 1.0)
@@ -46,9 +46,9 @@ class Viewer:
         places = peaks[["cluster", *"xyz"]].head(MOST_PEAKS).to_numpy(float).round(1).tolist()
         self.maps.append(
             {
-                "name": name,
-                "statistic": statistic,
-                "legend": f"{meaning} The lightest shade is a magnitude of {largest:.1f}.",
+                "name": result.name + ("" if passes.any() else ": nothing survives"),
+                "statistic": result.statistic,
+                "legend": f"{result.legend} The lightest shade is a magnitude of {largest:.1f}.",
                 "largest": largest,
                 "unit": unit,
                 "survives": bool(passes.any()),
@@ -56,7 +56,7 @@ class Viewer:
                     {"label": f"cluster {number:g}: {x:g}, {y:g}, {z:g}", "place": [x, y, z]}
                     for number, x, y, z in places
                 ],
-                "data": _packed(tested.astype(np.uint8) + (passes & tested), changes & 255, changes >> 8 & 255),
+                "data": _packed(tested.astype(np.uint8) + passes, changes & 255, changes >> 8 & 255),
             }
         )
         return len(self.maps) - 1
@@ -66,7 +66,8 @@ class Viewer:
         box = self.backdrop.box
         caption = (
             "Click a slice to move the cross. The wheel or Page Up and Page Down then scroll through the slices, and "
-            f"the arrow keys move within one. Values are rounded to 0.1. The background is {self.backdrop.name}."
+            "the arrow keys move within one. Values are rounded to 0.1. A voxel passes if it, or its cluster, "
+            f"passes any of the corrections. The background is {self.backdrop.name}."
         )
         if len(self.maps) < tested:
             caption += f" To stay quick, it holds only {len(self.maps)} of the {tested} maps; group/ has them all."
