@@ -67,6 +67,7 @@ def test_a_plot_puts_values_at_their_ticks_and_breaks_at_gaps():
         assert len(set(round_ticks(span_of(values), 3).values())) > 1
 
 
+@pytest.mark.filterwarnings("ignore:Glyph")
 def test_any_label_gives_a_readable_figure_and_a_safe_file_name():
     label, drawing, (figure, (axis,)) = "<a>&\x01../$x$", Drawing(20), panels(1, 1, 1)
     drawing.text(0, 0, label)

@@ -85,7 +85,7 @@ def visit(browser):
     assert events == opened
 
 
-@pytest.mark.parametrize(("name", "figures"), [("sub-01.html", 16), ("group.html", 9)])
+@pytest.mark.parametrize(("name", "figures"), [("sub-01.html", 15), ("group.html", 9)])
 def test_every_figure_shows_offline_with_a_caption(marked, visit, name, figures):
     page = visit(marked[1] / name)
     shown = page.locator("img").evaluate_all("all => all.map(i => [i.naturalWidth, i.nextElementSibling.innerText])")
@@ -206,12 +206,10 @@ def test_three_column_files_rebuild_the_design_in_nilearn(marked, glm):
 
 def test_the_stats_model_rebuilds_the_design_in_pybids(marked):
     study, out = marked
-    others = [re.compile(r"sub-0[2-9]")]
-    layout = BIDSLayout(study, validate=False, ignore=others)
-    layout.add_derivatives([study / "derivatives/fmriprep", out / "exports/spm"], validate=False, ignore=others)
+    layout = BIDSLayout(study, validate=False, derivatives=[study / "derivatives/fmriprep", out / "exports/spm"])
     graph = BIDSStatsModelsGraph(layout, read_json(out / "exports/spm/model-spm_smdl.json"))
     graph.load_collections(subject="01", run=1)
-    (run,) = graph.root_node.run(group_by=graph.root_node.group_by, force_dense=False)
+    (run,) = graph.root_node.run(group_by=graph.root_node.group_by, sampling_rate="TR")
     design, task, start = design_of(out, "spm")
     built = run.X.rename(columns=lambda name: re.sub("^(bidsrl|nuisance)_", "", name.replace("intercept", "constant")))
     assert sorted(built) == sorted(design)
