@@ -209,7 +209,7 @@ def test_the_stats_model_rebuilds_the_design_in_pybids(marked):
     layout = BIDSLayout(study, validate=False, derivatives=[study / "derivatives/fmriprep", out / "exports/spm"])
     graph = BIDSStatsModelsGraph(layout, read_json(out / "exports/spm/model-spm_smdl.json"))
     graph.load_collections(subject="01", run=1)
-    (run,) = graph.root_node.run(group_by=graph.root_node.group_by, sampling_rate="TR")
+    (run,) = graph.root_node.run(group_by=graph.root_node.group_by)
     design, task, start = design_of(out, "spm")
     built = run.X.rename(columns=lambda name: re.sub("^(bidsrl|nuisance)_", "", name.replace("intercept", "constant")))
     assert sorted(built) == sorted(design)

@@ -23,7 +23,10 @@ def numbers(matrix: np.ndarray) -> bytes:
 
 
 def events(conditions: list[Condition], prefix: str) -> pd.DataFrame:
-    """A row for each event and a column for each regressor, which is missing at other conditions' events."""
+    """A row for each event and a column for each regressor, which is 0 at other conditions' events.
+
+    Not n/a, because pybids would convolve that into the rest of the run.
+    """
     tables = [
         pd.DataFrame(
             np.column_stack([one.onsets, one.durations, one.heights]),
@@ -31,7 +34,7 @@ def events(conditions: list[Condition], prefix: str) -> pd.DataFrame:
         )
         for one in conditions
     ]
-    return pd.concat(tables).sort_values("onset", kind="stable")
+    return pd.concat(tables).fillna(0).sort_values("onset", kind="stable")
 
 
 def spm_conditions(conditions: list[Condition], orthogonalise: bool, lag: float) -> bytes:

@@ -16,7 +16,7 @@ from bidsrl.pipeline.exports import export_models
 from bidsrl.pipeline.group_maps import plan_maps, run_tests, write_tables
 from bidsrl.pipeline.group_regions import define_regions, measure_names, region_columns
 from bidsrl.pipeline.job import Job
-from bidsrl.pipeline.measures import MODEL_FIT, Known, column_names, fitted_columns, fitted_names, used_columns
+from bidsrl.pipeline.measures import Known, column_names, fitted_columns, fitted_names, used_columns
 from bidsrl.pipeline.methods_behaviour import describe_effects, describe_model, describe_sample, describe_software
 from bidsrl.pipeline.methods_imaging import describe_first_level, describe_regions
 from bidsrl.pipeline.methods_regressions import describe_measures, describe_regressions
@@ -65,10 +65,10 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
     page = GroupPage(plan.task)
     page.add_model(plan.behaviour.model, fit, checks)
     describe_model(page.methods, plan, fit, checks)
-    predictors, predictor_notes = effect_tables(plan, known.table)
+    predictors, predictor_notes = effect_tables(plan, known.table, measures)
     if predictors:
         effects, effect_notes = fit_effects(plan, fit, predictors, progress)
-        quality = behaviour_checks(plan, known.table, measures[MODEL_FIT])
+        quality = behaviour_checks(plan, known.table, measures)
         step.table(Output.EFFECTS, effects)
         step.table(Output.BEHAVIOUR_CHECKS, quality)
         page.add_effects(effects, quality)

@@ -47,7 +47,7 @@ def _spanning(versions: set[str]) -> str:
 
 
 def reason_of(notes: list[Note]) -> str:
-    return merged([note.text for note in notes]) or f"{notes[0].topic}."
+    return merged([note.text for note in notes]) or f"{str(notes[0].topic).rstrip(',')}."
 
 
 def scope_of(notes: list[Note]) -> str:
