@@ -115,6 +115,6 @@ def test_sample_characteristics():
     table = as_in_a_paper(characteristics(measures, ["arm"], ["arm"])).set_index("measure")
     assert list(table) == ["all (n = 4)", "arm a (n = 2)", "arm b (n = 2)"]
     assert list(table.index) == ["age", "sex: f", "sex: m", "arm: a", "arm: b"]
-    assert table.loc["age"].tolist()[:2] == ["30 (10) [20, 40]; 1 missing", "25 (7.07) [20, 30]"]
+    assert table.loc["age"].tolist()[:2] == ["30 (10); 1 missing", "25 (7.07)"]
     assert table.loc["sex: m"].tolist() == ["1 (33%); 1 missing", "1 (50%)", "0 (0%); 1 missing"]
     assert characteristics(measures[["unused"]], [], []).empty

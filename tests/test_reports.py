@@ -210,14 +210,13 @@ def test_the_stats_model_rebuilds_the_design_in_pybids(marked):
     graph = BIDSStatsModelsGraph(layout, read_json(out / "exports/spm/model-spm_smdl.json"))
     graph.load_collections(subject="01", run=1)
     (run,) = graph.root_node.run(group_by=graph.root_node.group_by)
-    design, task, start = design_of(out, "spm")
+    design, task, _ = design_of(out, "spm")
     built = run.X.rename(columns=lambda name: re.sub("^(bidsrl|nuisance)_", "", name.replace("intercept", "constant")))
     assert sorted(built) == sorted(design)
     np.testing.assert_allclose(built[design.columns.drop(task.columns)], design.drop(columns=task.columns), atol=1e-6)
-    times = 2.0 * np.arange(len(task))
     for name, ours in task.items():
-        # pybids ignores StartTime.
-        assert np.corrcoef(ours, np.interp(times + start, times, built[name]))[0, 1] > 0.98, name
+        # pybids ignores StartTime and resamples, so its columns are up to a second off. Another column gives under 0.9.
+        assert np.corrcoef(ours, built[name])[0, 1] > 0.97, name
     weights = {
         one.name: dict(zip(one.conditions, np.transpose(one.weights).tolist(), strict=True)) for one in run.contrasts
     }

@@ -25,6 +25,7 @@ from bidsrl.pipeline.plan import EVERYTHING, Plan
 from bidsrl.pipeline.region_measures import measure_regions
 from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
+from bidsrl.report.finding import with_units
 from bidsrl.report.group import GroupPage
 from bidsrl.report.sample import Counts, characteristics
 
@@ -85,6 +86,7 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
         describe_regions(page.methods, plan, responses is not None)
     recovery = fit.parameters.assign(column=column_names(fit.parameters)).drop_duplicates("column")
     recovery = recovery.astype({"condition": str}).merge(checks[Output.RECOVERY], on=["parameter", "condition"])
+    regressions = [with_units(finding, descriptions) for finding in regressions]
     write_regressions(plan, regressions, recovery.set_index("column"), step, page)
     describe_regressions(page.methods, regressions)
 

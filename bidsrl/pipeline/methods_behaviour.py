@@ -72,7 +72,10 @@ def describe_model(methods: Methods, plan: Plan, fit: Fit, checks: Mapping[Outpu
     say(model.summary)
     if not model.source:
         say("Responses were normal about the prediction." if model.pavlovian else "The choice rule was a softmax.")
-    say(f"Outcomes were divided by {fit.outcome_scale:g}.")
+    if model.pavlovian and (unscored := fit.signals["response"].isna()[~fit.signals["missed"]].mean()):
+        say(f"On {unscored:.1%} of trials no response was fitted, but the model still learned from the outcome.")
+    if fit.outcome_scale != 1:
+        say(f"Outcomes were divided by {fit.outcome_scale:g}.")
     apart = f", estimated for each condition ({series(own)})" if (own := plan.behaviour.conditions)[1:] else ""
     apart += f" except for {series(map(spoken, fit.shared))}" if apart and fit.shared else ""
     say(f"The free parameters were {series(map(spoken, fit.free))}{apart}.")

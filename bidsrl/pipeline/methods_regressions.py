@@ -5,8 +5,8 @@ from functools import partial
 from bidsrl.inputs.phenotype import Source
 from bidsrl.outputs.names import Output
 from bidsrl.report import references as cite
+from bidsrl.report.finding import Finding, introduction
 from bidsrl.report.methods import Methods, series
-from bidsrl.report.regressions import Finding, introduction
 
 HEADING = "Regressions"
 CORRECTIONS = {"holm": [cite.HOLM], "fdr": [cite.FDR]}

@@ -117,7 +117,7 @@ def _outlined(
         x, y = np.nonzero(np.diff(plane, axis=axis))
         starts = zip(plot.across(x - axis).tolist(), plot.down(y - 1 + axis).tolist(), strict=True)
         borders += [f"M{x:.1f} {y:.1f}{edge}" for x, y in starts]
-    for colour, thickness in (("black", 1.7), (OUTLINE, 0.9)):  # to show on light and dark alike
+    for colour, thickness in (("black", 2), (OUTLINE, 1.3)):  # to show on light and dark alike
         drawing.stroke("".join(borders), colour, thickness)
     drawing.text(left + width / 2, top + tall + 11, _place(hidden, at))
     return width

@@ -101,7 +101,7 @@ def responses(table: pd.DataFrame) -> Drawing:
             if not row:
                 plot.title(spoken(contrast, camel=True), rise=24)
             if not column:
-                plot.y_axis("signal (%)", gap=54)
+                plot.y_axis("signal (%)", gap=58)
             if region == regions[-1]:
                 plot.x_axis("time (s)")
     return drawing

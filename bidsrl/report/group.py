@@ -4,7 +4,7 @@ import pandas as pd
 
 from bidsrl.core.records import Note
 from bidsrl.outputs.names import Output
-from bidsrl.report.flags import Flag, group_flags, people_in
+from bidsrl.report.flags import Flag, group_flags
 from bidsrl.report.look import counted
 from bidsrl.report.methods import Methods
 from bidsrl.report.model import ModelPage
@@ -39,7 +39,7 @@ class GroupPage(ModelPage):
         else:
             section.text("Nobody was left out of anything.")
         if len(characteristics):
-            caption = "Those at the group level: mean (SD) [least, greatest], or count (share of those with a value)."
+            caption = f"Mean (SD), or count (share of those with a value). {Output.SAMPLE.value} also has the ranges."
             section.table(as_in_a_paper(characteristics), caption)
 
     def add_regions(self, quality: pd.DataFrame, responses: pd.DataFrame | None) -> None:
@@ -70,8 +70,8 @@ class GroupPage(ModelPage):
     def render(self, notes: list[Note], counts: Counts) -> str:
         self._add_methods()
         flags = group_flags(note for note in notes if not note.excluded_from)
-        if people := people_in(note for note in notes if note.excluded_from):
-            text = f"Left out of all or part of the analysis: {counted(len(people), 'participant')}. See Sample."
+        if people := {person for one in exclusions(notes) if not one.by_design for person in one.people}:
+            text = f"Left out of something, other than by a subset: {counted(len(people), 'participant')}. See Sample."
             flags.insert(sum(flag.serious for flag in flags), Flag(text))
         subtitle = f"Task {self.task}: {counted(counts.analysed, 'participant')}, {counts.scanned:,} with images"
         return self.html("Group report", subtitle, flags)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.report.brain_figures import axial_levels, glass_brain, slice_rows
+from bidsrl.report.look import counted
 from bidsrl.report.map_result import MapResult, surviving_map
 from bidsrl.report.page import Section
 from bidsrl.report.viewer import Viewer
@@ -22,7 +23,7 @@ def add_maps(section: Section, results: list[MapResult], group: Group, family: i
     results = sorted(results, key=lambda result: result.summary["role"].iloc[0])
     exploratory = sum(result.summary["role"].iloc[0] == "exploratory" for result in results)
     if group.primary:
-        text = f"{family} map(s) are confirmatory, and p_family corrects over them. "
+        text = f"p_family corrects over {counted(family, 'confirmatory map')}. "
         text += f"The other {exploratory} are exploratory"
     else:
         text = f"No map was named as confirmatory, so p_family corrects over all {family}. They are exploratory"

@@ -27,8 +27,9 @@ class Methods:
     def say(self, heading: str, sentence: str, *references: Reference) -> None:
         """The citations go before the sentence's full stop."""
         self.cited.update(references)
+        words = " ".join(sentence.split())
         citations = f" ({'; '.join(one.citation for one in references)})" if references else ""
-        self.paragraphs.setdefault(heading, [[]])[-1].append(f"{sentence.removesuffix('.')}{citations}.")
+        self.paragraphs.setdefault(heading, [[]])[-1].append(f"{words.removesuffix('.')}{citations}.")
 
     def new_paragraph(self, heading: str) -> None:
         self.paragraphs[heading].append([])

@@ -1,6 +1,7 @@
 """Figures of regressions."""
 
 import textwrap
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,17 @@ from bidsrl.report.style import COLOURS, GREY, panels, spoken, styled
 MOST_PANELS, MOST_ROWS = 24, 200
 ROW_HEIGHT, LETTER_WIDTH = 0.19, 0.068  # inches
 
+Units = Mapping[str, str]  # by column, where they are known
 
-def _dots(axis: Axes, x: np.ndarray, y: np.ndarray, x_label: object, y_label: object) -> None:
+
+def _label(name: object, units: Units, *remarks: str) -> str:
+    within = ", ".join(filter(None, [units.get(str(name)), *remarks]))
+    return str(name).replace(":", " × ") + (f" ({within})" if within else "")
+
+
+def _dots(axis: Axes, x: np.ndarray, y: np.ndarray, x_label: str, y_label: str) -> None:
     axis.plot(x, y, ".", color="black", markersize=4)
-    axis.set(xlabel=textwrap.fill(spoken(str(x_label)), 38), ylabel=textwrap.fill(spoken(str(y_label)), 28))
+    axis.set(xlabel=textwrap.fill(spoken(x_label), 38), ylabel=textwrap.fill(spoken(y_label), 28))
     axis.ticklabel_format(scilimits=(-3, 7))
     axis.locator_params(nbins=4)
 
@@ -37,7 +45,7 @@ def _line(axis: Axes, x: np.ndarray, y: np.ndarray, banded: bool) -> None:
 
 
 @styled
-def partial_regressions(model: Specification, terms: pd.DataFrame) -> Figure:
+def partial_regressions(model: Specification, terms: pd.DataFrame, units: Units) -> Figure:
     """The outcome against each term, both adjusted for the other terms."""
     design, terms = model.fixed.table, terms.tail(MOST_PANELS)
     figure, axes = panels(len(terms), 3, 1.7, top=0.1)
@@ -49,19 +57,19 @@ def partial_regressions(model: Specification, terms: pd.DataFrame) -> Figure:
         margin = (term.high - term.estimate) * np.sqrt(along**2 + (x**2).mean())
         axis.fill_between(along, term.estimate * along - margin, term.estimate * along + margin, alpha=0.2, linewidth=0)
         axis.plot(along, term.estimate * along)
-        _dots(axis, x, y, f"{term.term} (adjusted)", f"{model.outcome.name} (adjusted)")
+        _dots(axis, x, y, _label(term.term, units, "adjusted"), _label(model.outcome.name, units, "adjusted"))
     return figure
 
 
 @styled
-def scatter(model: Specification) -> Figure:
+def scatter(model: Specification, units: Units) -> Figure:
     figure, (axis,) = panels(1, 3, 1.7, top=0.1)
     x = model.fixed.table.iloc[:, 1]
-    _dots(axis, x.to_numpy(), model.outcome.to_numpy(), x.name, model.outcome.name)
+    _dots(axis, x.to_numpy(), model.outcome.to_numpy(), _label(x.name, units), _label(model.outcome.name, units))
     return figure
 
 
-def cells(model: Specification, banded: bool) -> Figure | None:
+def cells(model: Specification, units: Units, banded: bool) -> Figure | None:
     """The outcome against a measure, in each region and signal. None unless each has a row per participant."""
 
     def within(variable: Variable) -> bool:
@@ -77,11 +85,12 @@ def cells(model: Specification, banded: bool) -> Figure | None:
     if by_cell.ngroups > MOST_PANELS or not all(own["who"].is_unique for _, own in by_cell):
         return None
     across = min(model.values[factors[0]].nunique(), 4)
-    return _cell_panels(dict(list(by_cell)), max(across, 3), measure, model.outcome.name, banded)
+    labels = _label(measure, units), _label(model.outcome.name, units)
+    return _cell_panels(dict(list(by_cell)), max(across, 3), *labels, banded)
 
 
 @styled
-def _cell_panels(cells: dict[tuple, pd.DataFrame], across: int, x_name: object, y_name: object, banded: bool) -> Figure:
+def _cell_panels(cells: dict[tuple, pd.DataFrame], across: int, x_name: str, y_name: str, banded: bool) -> Figure:
     figure, axes = panels(len(cells), across, 1.5)
     for axis, (levels, own) in zip(axes, cells.items(), strict=True):
         x, y = own["x"].to_numpy(), own["y"].to_numpy()

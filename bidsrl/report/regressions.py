@@ -1,16 +1,12 @@
 """The section of the group's report that is about regressions."""
 
-from dataclasses import dataclass
-
 import pandas as pd
 
-from bidsrl.core.problems import listing
 from bidsrl.outputs.names import Output
 from bidsrl.regression.matrix import INTERCEPT
-from bidsrl.regression.specification import BINOMIAL, Specification
 from bidsrl.report import regression_figures as figures
+from bidsrl.report.finding import Finding, introduction
 from bidsrl.report.page import Section
-from bidsrl.study.regressions import Analysis
 
 # The column that says which test a row is, in each table that has tests.
 TESTED = {
@@ -40,33 +36,6 @@ SHOWN = {
         "Paths with 95% intervals. Mediation in observed data does not show that one thing causes another.",
     ),
 }
-METHODS = {
-    "OLS": "Least squares",
-    "REML": "A linear mixed model, by REML",
-    "ML": "Maximum likelihood",
-    "Laplace": "A logistic mixed model, by Laplace's approximation",
-    "imputed": "Pooled over multiple imputations",
-    "per_participant": "Fitted in each participant, with t tests of the mean coefficients",
-    "mediation": "Mediation",
-    "spearman": "Spearman's rank correlation",
-    "pearson": "Pearson's correlation",
-}
-CORRECTIONS = {"bonferroni": "Bonferroni's method", "holm": "Holm's method", "fdr": "the false discovery rate"}
-
-
-@dataclass(frozen=True)
-class Finding:
-    """The results of an entry of [regressions]. In a table of tests, `test` is the same across a family's members."""
-
-    name: str
-    settings: Analysis
-    tables: dict[Output, pd.DataFrame]
-    model: Specification  # of the last member
-    columns: list[str]
-
-    @property
-    def is_family(self) -> bool:
-        return len(self.tables[Output.REGRESSION_FITS]) > 1
 
 
 def add_regressions(section: Section, findings: list[Finding], recovery: pd.DataFrame) -> None:
@@ -90,25 +59,6 @@ def add_regressions(section: Section, findings: list[Finding], recovery: pd.Data
             tests = finding.tables[Output.REGRESSION_COMPARISONS]
             figure = figures.jackknives(_by_member(finding, tests), _by_member(finding, left_out))
             section.figure(figure, f"{caption} A dotted line marks the χ² of an uncorrected p = 0.05.")
-
-
-def introduction(finding: Finding) -> str:
-    settings, fits = finding.settings, finding.tables[Output.REGRESSION_FITS]
-    rows, people = (" to ".join(map(str, sorted({min(fits[key]), max(fits[key])}))) for key in ("n", "participants"))
-    what = settings.formula or " → ".join(settings.mediation or []) or " and ".join(settings.correlate or [])
-    text = f"{METHODS[fits['method'].iloc[0]]}: {what}"
-    text += f", adjusted for {listing(settings.covariates)}" if settings.covariates else ""
-    text += f", in {people} participants" + ("" if rows == people else f" and {rows} rows of {settings.table}")
-    text += f", where {settings.subset}." if settings.subset else "."
-    text += " Coefficients are in log odds." if settings.family == BINOMIAL else ""
-    for key, values in settings.each.items():
-        text += f" {{{key}}} is {'each of ' if values[1:] else ''}{listing(values)}."
-    if finding.is_family:
-        text += f" p_family corrects each test over these {len(fits)} analyses, by {CORRECTIONS[settings.correction]}."
-    if "singular" in fits and len(singular := fits.loc[fits["singular"].eq(True), "regression"]):
-        which = f" for {listing(singular, 5)}" if finding.is_family else ""
-        text += f" The fit is singular{which}: a random effect has no variance of its own."
-    return text
 
 
 def _by_member(finding: Finding, table: pd.DataFrame) -> pd.DataFrame:
@@ -156,13 +106,13 @@ def _add_figures(section: Section, finding: Finding) -> None:
         caption = "Standardized paths, with 95% intervals. c is the total effect, and c’ what the mediator leaves."
         section.figure(figures.mediation_diagram(tables[Output.MEDIATION]), caption)
     elif Output.CORRELATIONS in tables:
-        section.figure(figures.scatter(model), "Each dot is a participant.")
+        section.figure(figures.scatter(model, finding.units), "Each dot is a participant.")
     elif (terms := tables[Output.REGRESSIONS].query("term != @INTERCEPT")).empty:
         return
     elif tables[Output.REGRESSION_FITS]["method"].iloc[0] == "OLS":
         caption = "The outcome against each term, both adjusted for the others, with the 95% band of the line."
-        section.figure(figures.partial_regressions(model, terms), caption)
-    elif figure := figures.cells(model, banded=terms["low"].notna().any()):
+        section.figure(figures.partial_regressions(model, terms, finding.units), caption)
+    elif figure := figures.cells(model, finding.units, banded=terms["low"].notna().any()):
         caption = "Each dot is a participant. Each panel has its own least-squares fit and 95% band, not adjusted."
         section.figure(figure, caption)
     else:

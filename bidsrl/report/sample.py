@@ -70,7 +70,7 @@ def as_in_a_paper(sample: pd.DataFrame) -> pd.DataFrame:
     cells = defaultdict[str, dict[str, str]](dict)
     for row, count in zip(sample.itertuples(), known, strict=True):
         if pd.isna(row.level):
-            name, text = row.measure, f"{figure(row.mean)} ({figure(row.sd)}) [{figure(row.min)}, {figure(row.max)}]"
+            name, text = row.measure, f"{figure(row.mean)} ({figure(row.sd)})" if row.n else "n/a"
         else:
             name, text = f"{row.measure}: {row.level}", f"{row.n} ({row.n / max(count, 1):.0%})"
         heading = f"{row.sample} (n = {count + row.missing})"
@@ -84,16 +84,20 @@ class Exclusion(NamedTuple):
     people: list[str]
     whole: bool
 
+    @property
+    def by_design(self) -> bool:
+        return " the subset " in self.reason
+
 
 def exclusions(notes: Iterable[Note]) -> list[Exclusion]:
-    """One for each reason and set of people. Those of whole participants come first, and then the rarest."""
+    """One for each reason and set of people. Those of whole participants come first, the rarest next, subsets last."""
     found: dict[object, Exclusion] = {}
     for own in alike(note for note in notes if note.excluded_from):
         one = Exclusion([], reason_of(own), people_in(own), any(note.whole for note in own))
         found.setdefault((one.reason, *one.people), one).scopes.append(scope_of(own))
-    return sorted(found.values(), key=lambda one: (not one.whole, len(one.people)))
+    return sorted(found.values(), key=lambda one: (not one.whole, one.by_design, len(one.people)))
 
 
 def exclusion_table(found: list[Exclusion]) -> pd.DataFrame:
-    rows = [(listing(one.scopes, 3), one.reason, len(one.people), listing(one.people, 6)) for one in found]
+    rows = [(listing(one.scopes, 3), one.reason, len(one.people), listing(one.people, 4)) for one in found]
     return pd.DataFrame(rows, columns=["left out of", "because", "n", "who"])
