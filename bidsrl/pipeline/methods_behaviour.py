@@ -137,7 +137,7 @@ def _describe_checks(methods: Methods, plan: Plan, checks: Mapping[Output, pd.Da
     if plan.rivals:
         say(f"The model was compared with {series(one.name for one in plan.rivals)}.", *_sources(*plan.rivals))
     if comparison["model"].nunique() > len(plan.rivals) + 1:
-        say("It was compared with itself under one set of parameters for all conditions.")
+        say("The model was compared with itself under one set of parameters for all conditions.")
     if comparison["model"].nunique() > 1:
         ratios = ", and likelihood ratios of nested models," * (Output.LIKELIHOOD_RATIOS in checks)
         say(f"AICc and BIC{ratios} came from maximum-likelihood fits, summed over participants.")

@@ -5,7 +5,7 @@ import pandas as pd
 from bidsrl.core.records import Note
 from bidsrl.outputs.names import Output
 from bidsrl.report.flags import Flag, group_flags
-from bidsrl.report.look import counted
+from bidsrl.report.look import counted, spoken
 from bidsrl.report.methods import Methods
 from bidsrl.report.model import ModelPage
 from bidsrl.report.regions import add_responses
@@ -50,11 +50,11 @@ class GroupPage(ModelPage):
             "Each eigenvariate is taken across participants, over the voxels that have signal in everyone. tSNR and "
             "intensity are the participants' medians."
         )
-        shown = quality.drop(columns=["region", "glm", "contrast"])
+        shown = quality.drop(columns=["region", "glm", "contrast"]).assign(measure=quality["measure"].map(spoken))
         if shown["defined_by"].any():
             caption += " Those whose values define a region have no eigenvariate, and a mean from the others' region."
         shown = shown if shown["defined_by"].any() else shown.drop(columns="defined_by")
-        section.table(shown.rename(columns=lambda name: name.replace("_", " ")), caption)
+        section.table(shown.rename(columns=spoken), caption)
 
     def _add_methods(self) -> None:
         section = self["Methods"]

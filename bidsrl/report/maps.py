@@ -26,7 +26,9 @@ def add_maps(section: Section, results: list[MapResult], group: Group, family: i
         text = f"p_family corrects over {counted(family, 'confirmatory map')}. "
         text += f"The other {exploratory} are exploratory"
     else:
-        text = f"No map was named as confirmatory, so p_family corrects over all {family}. They are exploratory"
+        text = (
+            f"No map was named as confirmatory, so p_family corrects over {counted(family, 'map')}. All are exploratory"
+        )
     section.text(f"{text}: some may show a cluster by chance.")
     for name, settings in {own.summary["analysis"].iloc[0]: own.settings for own in results}.items():
         section.text(f"Analysis {name}. {thresholds(settings, group.alpha)}")
