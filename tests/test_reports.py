@@ -19,6 +19,7 @@ from scipy.io import loadmat
 from support import bidsrl_cli, contents, edit_text, edit_tsv, only, read_json, read_tsv
 
 from bidsrl.design.convolve import Timing, convolve
+from bidsrl.fitting.hierarchy import EFFECT_PRIOR_SD
 
 CHROMIUM = Path("/usr/bin/chromium")
 COLUMN, VALUE = "<img src=x onerror=alert(1)>", "</script><b>&amp;{@x}"
@@ -165,6 +166,7 @@ def test_the_methods_say_what_ran_and_cite_only_that(marked):
     assert "cue, lasting for response time" in spm
     for phrase in ("Of 8 participants", "empirical Bayes", "up to 50 permutations", "random seed 0"):
         assert phrase in text
+    assert f"Shifts had Normal(0, {EFFECT_PRIOR_SD:g}) priors" in text
     cited = re.findall(r"[(;] ?([A-Z]\w+)(?: et al\.| and \w+)?, (\d{4})", text.split("\nReferences\n")[0])
     keys = re.findall(r"^@\w+\{(\w+),", bibtex, re.M)
     assert sorted({name.lower() + year for name, year in cited}) == keys

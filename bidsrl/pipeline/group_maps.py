@@ -78,8 +78,11 @@ def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, 
         clusters.insert(clusters.columns.get_loc("p_permutation") + 1, "p_family", p_family)
         ending = {"analysis": test.analysis, "role": CONFIRMATORY if primary else EXPLORATORY}
         clusters, peaks = (_labelled(table, plan.imaging.atlases) for table in (clusters, peaks))
-        tables = (_named(own, names, ending) for own in (clusters.assign(n=len(test.files)), peaks, summary))
-        results.append(MapResult(test.name, test.design.meaning, test.settings, test.grid, _reader(job.step), *tables))
+        clusters, peaks, summary = (
+            _named(own, names, ending) for own in (clusters.assign(n=len(test.files)), peaks, summary)
+        )
+        what = test.name, test.design.meaning, test.settings, test.grid, _reader(job.step)
+        results.append(MapResult(*what, clusters, peaks, summary, group.alpha))
     about = {"MapsTested": len(jobs), "Family": family, "Alpha": group.alpha}
     for output, kind in ((Output.CLUSTERS, "clusters"), (Output.PEAKS, "peaks"), (Output.MAP_SUMMARY, "summary")):
         step.table(output, pd.concat([getattr(result, kind) for result in results]), about=about)
@@ -88,7 +91,7 @@ def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, 
     describe_second_level(page.methods, results, group, family)
 
     notes = [note for job in jobs for note in job.step.notes]
-    if disputed := [result.name for result in results if result.disputed(group.alpha).any()]:
+    if disputed := [result.name for result in results if result.disputed.any()]:
         text = (
             f"Random-field FDR and permutation disagree on a cluster of {len(disputed)} map(s): {listing(disputed, 4)}."
         )

@@ -153,8 +153,6 @@ def _describe_checks(methods: Methods, plan: Plan, checks: Mapping[Output, pd.Da
 
 
 def describe_effects(methods: Methods, effects: pd.DataFrame) -> None:
-    from bidsrl.fitting.hierarchy import EFFECT_PRIOR_SD
-
     say = partial(methods.say, "Symptoms and learning")
     for effect, rows in effects.groupby("effect", sort=False):
         others = rows.loc[~rows["tested"], "term"].unique()
@@ -164,7 +162,8 @@ def describe_effects(methods: Methods, effects: pd.DataFrame) -> None:
             f"{'' if rows['converged'].all() else '; it did not converge'}."
         )
     say("Such fits were sampled by NUTS.", cite.NUTS, cite.BLACKJAX)
-    say(f"Shifts had Normal(0, {EFFECT_PRIOR_SD:g}) priors per SD of the predictor, on the link's scale.")
+    # Importing the prior would load JAX, so a test holds this sentence to it.
+    say("Shifts had Normal(0, 1) priors per SD of the predictor, on the link's scale.")
     say("Their 95% intervals are not corrected for their number.")
 
 

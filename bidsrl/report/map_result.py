@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ class MapResult:
     clusters: pd.DataFrame
     peaks: pd.DataFrame
     summary: pd.DataFrame
+    alpha: float
 
     @property
     def statistic(self) -> str:
@@ -43,18 +45,20 @@ class MapResult:
             return f"F tests whether {self.meaning}."
         return f"Red to yellow means that {self.meaning}, and blue the opposite."
 
-    def passes(self, alpha: float) -> pd.DataFrame:
+    @cached_property
+    def passes(self) -> pd.DataFrame:
         """By cluster: whether it passes FDR and permutation, and whether a peak in it does."""
-        by_peak = (self.peaks[["p_fwe", "q_fdr", "p_permutation", "p_tfce"]] <= alpha).any(axis=1)
-        passed = self.clusters[["q_fdr", "p_permutation"]] <= alpha
+        by_peak = (self.peaks[["p_fwe", "q_fdr", "p_permutation", "p_tfce"]] <= self.alpha).any(axis=1)
+        passed = self.clusters[["q_fdr", "p_permutation"]] <= self.alpha
         return passed.assign(peak=self.clusters["cluster"].isin(self.peaks["cluster"][by_peak]))
 
-    def disputed(self, alpha: float) -> pd.Series:
-        passed = self.passes(alpha)
+    @property
+    def disputed(self) -> pd.Series:
+        passed = self.passes
         return (passed["q_fdr"] != passed["p_permutation"]) & bool(self.settings.permutations)
 
 
-def surviving_map(result: MapResult, alpha: float) -> np.ndarray:
+def surviving_map(result: MapResult) -> np.ndarray:
     """The statistic where it passes any correction, 0 elsewhere, and NaN outside the search volume."""
     values, by_fdr = result.values, result.read(f"{result.statistic}Fdr")
     assert by_fdr is not None
@@ -63,5 +67,5 @@ def surviving_map(result: MapResult, alpha: float) -> np.ndarray:
     passed = np.any([sign * values >= height for sign, height in zip(signs, heights, strict=True)], axis=0)
     passed |= np.nan_to_num(by_fdr) != 0
     for name in ("pMass", "pVoxel", "pTfce"):
-        passed |= False if (p := result.read(name)) is None else p <= np.float32(alpha)
+        passed |= False if (p := result.read(name)) is None else p <= np.float32(result.alpha)
     return np.where(passed, values, values * 0)

@@ -36,24 +36,24 @@ def add_maps(section: Section, results: list[MapResult], group: Group, family: i
         "Where a GLM has both the outcome and the prediction error, the prediction error's map tests the "
         "expectation that is subtracted from the outcome."
     )
-    overview = pd.DataFrame([_overview(result, group.alpha) for result in results]).convert_dtypes()
+    overview = pd.DataFrame([_overview(result) for result in results]).convert_dtypes()
     caption = "Every map that was tested, and how many of its clusters pass each correction."
-    survivors = [result for result in results if _survives(result, group.alpha)]
+    survivors = [result for result in results if _survives(result)]
     section.table(overview, caption + (" Those in which something survives follow." if survivors else ""))
     if not survivors:
         section.text("Nothing survives correction in any map. That is no evidence that there is no effect.")
     viewer, following = Viewer(backdrop), Section()
     for result in sorted(survivors, key=_rank):
-        _add_map(following, result, group.alpha, viewer)
+        _add_map(following, result, viewer)
     for result in results:
-        if not viewer.full and not _survives(result, group.alpha):
+        if not viewer.full and not _survives(result):
             viewer.add(result, np.zeros(backdrop.box.shape, bool), _listed_peaks(result))
     section.heading("Viewer")
     section += [viewer.block(len(results)), *following]
 
 
-def _survives(result: MapResult, alpha: float) -> bool:
-    return bool(result.passes(alpha).any(axis=None) or _by_tfce(result))
+def _survives(result: MapResult) -> bool:
+    return bool(result.passes.any(axis=None) or _by_tfce(result))
 
 
 def _rank(result: MapResult) -> tuple[str, float]:
@@ -68,15 +68,15 @@ def _listed_peaks(result: MapResult) -> pd.DataFrame:
     return peaks.sort_values(f"peak_{result.statistic}", key=abs, ascending=False, kind="stable")
 
 
-def _add_map(section: Section, result: MapResult, alpha: float, viewer: Viewer) -> None:
-    surviving = Volume(surviving_map(result, alpha), result.grid).on(viewer.backdrop.box.grid)
+def _add_map(section: Section, result: MapResult, viewer: Viewer) -> None:
+    surviving = Volume(surviving_map(result), result.grid).on(viewer.backdrop.box.grid)
     peaks = _listed_peaks(result)
-    peaks = peaks[peaks["cluster"].isin(result.clusters["cluster"][result.passes(alpha).any(axis=1)])]
+    peaks = peaks[peaks["cluster"].isin(result.clusters["cluster"][result.passes.any(axis=1)])]
     section.heading(f"{result.name}, {result.summary['role'].iloc[0]}")
     _add_figures(section, result, surviving, peaks, viewer.backdrop)
     if not viewer.full:
         section.append({"map": viewer.add(result, np.nan_to_num(surviving) != 0, peaks)})
-    _add_tables(section, result, alpha)
+    _add_tables(section, result)
 
 
 def thresholds(settings: Analysis, alpha: float) -> str:
@@ -95,8 +95,8 @@ def _by_tfce(result: MapResult) -> int:
     return int(result.summary["voxels_by_tfce"].sum()) if result.settings.tfce else 0
 
 
-def _overview(result: MapResult, alpha: float) -> dict[str, object]:
-    passed = result.passes(alpha).sum()
+def _overview(result: MapResult) -> dict[str, object]:
+    passed = result.passes.sum()
     row = result.summary[["analysis", "glm", "contrast", "effect", "role", "n"]].iloc[0].to_dict()
     row |= {"clusters": len(result.clusters), "FDR": passed["q_fdr"]}
     row |= {"permutation": passed["p_permutation"]} if result.settings.permutations else {}
@@ -118,9 +118,9 @@ def _add_figures(
     section.figure(glass_brain(surviving, box, scale, result.statistic), caption)
 
 
-def _add_tables(section: Section, result: MapResult, alpha: float) -> None:
-    passed, summary = result.passes(alpha), result.summary
-    if (disputed := result.disputed(alpha)).any():
+def _add_tables(section: Section, result: MapResult) -> None:
+    passed, summary = result.passes, result.summary
+    if (disputed := result.disputed).any():
         numbers = ", ".join(map(str, result.clusters["cluster"][disputed]))
         section.text(f"Random-field FDR and permutation disagree on cluster {numbers}. Permutation assumes less.")
     clusters = result.clusters[passed.any(axis=1)]
