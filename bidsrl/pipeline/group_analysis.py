@@ -22,7 +22,7 @@ from bidsrl.pipeline.methods_imaging import describe_first_level, describe_regio
 from bidsrl.pipeline.methods_regressions import describe_measures, describe_regressions
 from bidsrl.pipeline.model_checks import check_models
 from bidsrl.pipeline.plan import EVERYTHING, Plan
-from bidsrl.pipeline.region_measures import measure_regions
+from bidsrl.pipeline.region_measures import cautions, measure_regions
 from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
 from bidsrl.report.finding import with_units
@@ -58,6 +58,7 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
     others = [person for person in plan.behaviour.participants if person not in plan.participants]
     notes = [Note("--participant-label does not name them.", person, "the group level") for person in others]
     notes += [*fit_notes(plan, fit), *known.notes, *coverage_notes, *region_notes, *regression_notes, *test_notes]
+    notes += cautions(regions, [*used_columns(plan), *(name for finding in regressions for name in finding.columns)])
 
     write_estimates(plan, fit, about)
     checks, check_notes = check_models(plan, fit, about, progress)
