@@ -85,7 +85,8 @@ def test_rare_and_serious_flags_stand_out_among_thousands():
     notes = [Note(f"{20 + n % 30}% of {who}_task-a_run-{n % 2} are censored.", who) for n, who in enumerate(PEOPLE)]
     notes += [Note("Only 10% of the region roi1 has signal.", PEOPLE[7]), Note("The fit of rw did not converge: no.")]
     notes += [Note("Only 10% of the region roi2 has signal.", PEOPLE[8])]
-    flags = group_flags(notes)
+    *flags, tallies = group_flags([*notes, *(Note(f"Regression {name} uses 5 of 9 rows.") for name in "ab")])
+    assert (tallies.text, len(tallies.details)) == ("Rows that were left out of 2 regressions.", 2)
     assert [(flag.text, flag.serious) for flag in flags] == [
         ("The fit of rw did not converge: no.", True),
         ("sub-0007: Only 10% of the region roi1 has signal.", False),

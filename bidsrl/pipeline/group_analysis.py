@@ -74,7 +74,7 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
         step.table(Output.EFFECTS, effects)
         step.table(Output.BEHAVIOUR_CHECKS, quality)
         page.add_effects(effects, quality)
-        describe_effects(page.methods, effects)
+        describe_effects(page.methods, plan, effects)
         notes += predictor_notes + effect_notes
     if scanned:
         describe_first_level(page.methods, plan)

@@ -48,7 +48,8 @@ def describe_sample(methods: Methods, plan: Plan, counts: Counts, notes: list[No
         ]
         say(f"A {rules.motion.by}'s images were excluded beyond these limits within a run: {series(limits)}.")
     methods.new_paragraph("Participants")
-    found = exclusions(notes)
+    every = exclusions(notes)
+    found = [one for one in every if not one.by_design]  # each analysis gives its own subset
     for one in found[:MOST_EXCLUSIONS]:
         reason = one.reason[0].lower() + one.reason[1:] if one.reason[1:2].islower() else one.reason
         who = counted(len(one.people), "participant") + (" were" if one.people[1:] else " was")
@@ -56,7 +57,7 @@ def describe_sample(methods: Methods, plan: Plan, counts: Counts, notes: list[No
     if further := found[MOST_EXCLUSIONS:]:
         say(f"{Output.EXCLUSIONS.value} lists these and {counted(len(further), 'further kind')} of exclusion.")
     if not found:
-        say("Nobody was excluded.")
+        say("Nobody was excluded" + ", other than by the subsets below" * bool(every))
 
 
 def _sources(*models: Model) -> list[cite.Reference]:
@@ -152,8 +153,10 @@ def _describe_checks(methods: Methods, plan: Plan, checks: Mapping[Output, pd.Da
     say("Learning curves were compared with those of studies simulated from the fit.")
 
 
-def describe_effects(methods: Methods, effects: pd.DataFrame) -> None:
+def describe_effects(methods: Methods, plan: Plan, effects: pd.DataFrame) -> None:
     say = partial(methods.say, "Symptoms and learning")
+    if subset := plan.study.group.subset:
+        say(f"These analyses were of those with {subset}.")
     for effect, rows in effects.groupby("effect", sort=False):
         others = rows.loc[~rows["tested"], "term"].unique()
         say(

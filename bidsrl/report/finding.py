@@ -59,7 +59,8 @@ def introduction(finding: Finding) -> str:
     text += f", adjusted for {listing(settings.covariates)}" if settings.covariates else ""
     text += f", in {people} participants" + ("" if rows == people else f" and {rows} rows of {settings.table}")
     text += f", where {settings.subset}." if settings.subset else "."
-    text += " Coefficients are in log odds." if settings.family == BINOMIAL else ""
+    level = f" of {finding.model.modelled_level}" if finding.model.modelled_level and not settings.each else ""
+    text += f" Coefficients are in log odds{level}." if settings.family == BINOMIAL else ""
     for key, values in settings.each.items():
         text += f" {{{key}}} is {'each of ' if values[1:] else ''}{listing(values)}."
     if finding.is_family:

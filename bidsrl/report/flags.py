@@ -11,6 +11,7 @@ from bidsrl.report.look import counted
 
 # What differs between notes of one kind: the names of runs and files, and numbers or lists of them.
 VARYING = re.compile(r"(sub-[\w+-]+|(?<![\w.])\d+(?:(?:[.–-]|, )\d+)*)")
+ROW_COUNT = re.compile(r"Regression .* uses \d+ of \d+ rows")
 MOST_DETAILS = 100
 
 
@@ -67,16 +68,18 @@ def is_failed_fit(note: Note) -> bool:
 
 
 def group_flags(notes: Iterable[Note]) -> list[Flag]:
-    """Failed fits, then the study's own notes, then the participants' from the rarest."""
-    flags = []
-    for own in sorted(alike(notes), key=lambda own: (not is_failed_fit(own[0]), bool(own[0].participant))):
+    """Failed fits, then the study's own notes, then the participants' from the rarest, then mere counts of rows."""
+    flags, every = [], list(notes)
+    tallies = [note.text for note in every if ROW_COUNT.match(note.text)]
+    groups = alike(note for note in every if note.text not in tallies)
+    for own in sorted(groups, key=lambda own: (not is_failed_fit(own[0]), bool(own[0].participant))):
         if len(own) == 1:
             flags.append(Flag(str(own[0]), serious=is_failed_fit(own[0])))
         else:
             people, what = people_in(own), own[0].topic or reason_of(own).removesuffix(".")
             text = f"{what}: {counted(len(people), 'participant') if people[3:] else listing(people)}."
             flags.append(Flag(text, details_of(list(map(str, own)))))
-    return flags
+    return flags + [Flag(f"Rows that were left out of {counted(len(tallies), 'regression')}.", tallies)] * bool(tallies)
 
 
 def participant_flags(participant: str, notes: Iterable[Note]) -> list[Flag]:

@@ -70,8 +70,14 @@ class GroupPage(ModelPage):
     def render(self, notes: list[Note], counts: Counts) -> str:
         self._add_methods()
         flags = group_flags(note for note in notes if not note.excluded_from)
-        if people := {person for one in exclusions(notes) if not one.by_design for person in one.people}:
-            text = f"Left out of something, other than by a subset: {counted(len(people), 'participant')}. See Sample."
-            flags.insert(sum(flag.serious for flag in flags), Flag(text))
+        found, left_out = [one for one in exclusions(notes) if not one.by_design], []
+        for one in (one for one in found if one.whole):
+            who = counted(len(one.people), "participant")
+            left_out.append(Flag(f"Left out of {one.scopes[0]}: {who}. {one.reason}", serious=True))
+        if people := {person for one in found if not one.whole for person in one.people}:
+            text = f"Left out of some maps, runs or tests: {counted(len(people), 'participant')}. See Sample."
+            left_out.append(Flag(text))
+        failed_fits = sum(flag.serious for flag in flags)
+        flags[failed_fits:failed_fits] = left_out
         subtitle = f"Task {self.task}: {counted(counts.analysed, 'participant')}, {counts.scanned:,} with images"
         return self.html("Group report", subtitle, flags)

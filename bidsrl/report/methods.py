@@ -61,7 +61,7 @@ def series(items: Iterable[object]) -> str:
 def extent(values: Iterable[float]) -> str:
     """One number, or the least to the greatest."""
     ordered = sorted(values)
-    return " to ".join(dict.fromkeys(f"{value:,g}" for value in (ordered[0], ordered[-1])))
+    return " to ".join(dict.fromkeys(f"{value:,g}" for value in (ordered[0], ordered[-1]))).replace("-", "−")
 
 
 def held_at(value: float | Mapping[str, float]) -> str:

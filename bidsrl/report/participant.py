@@ -59,7 +59,7 @@ class ParticipantPage(Page):
         check = f"{censored.sum()} of {counted(len(censored), 'volume')} censored"
         vif = self._by_run({run: design.vif for run, design in designs.items()})
         if len(largest := vif[~vif.index.astype(str).str.startswith(MISSED)].max(axis=1).dropna()):
-            check += f"; largest VIF {largest.max():.1f} ({largest.idxmax()})"
+            check += f"; largest VIF of a regressor {largest.max():.1f} ({largest.idxmax()})"
         self.checks[f"GLM {glm}"] = check
         if vif.empty:
             return

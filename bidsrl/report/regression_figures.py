@@ -58,6 +58,8 @@ def partial_regressions(model: Specification, terms: pd.DataFrame, units: Units)
         axis.fill_between(along, term.estimate * along - margin, term.estimate * along + margin, alpha=0.2, linewidth=0)
         axis.plot(along, term.estimate * along)
         _dots(axis, x, y, _label(term.term, units, "adjusted"), _label(model.outcome.name, units, "adjusted"))
+    for axis in axes[1::3] + axes[2::3]:
+        axis.set_ylabel("")
     return figure
 
 

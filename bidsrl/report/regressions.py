@@ -125,9 +125,10 @@ def _add_family_figures(section: Section, finding: Finding) -> None:
     output = next(output for output in (Output.MEDIATION, Output.CORRELATIONS, *TESTED) if output in finding.tables)
     table = _by_member(finding, _varying(finding.tables[output]))
     table = table[table["path"] == "indirect"] if output is Output.MEDIATION else table
-    last = list(table.groupby("test", sort=False))[-3:]  # the terms of highest order
+    # The terms of highest order, and among equals the first, since covariates are usually written last.
+    chosen = sorted(table.groupby("test", sort=False), key=lambda pair: -pair[0].count(":"))[:3]
     caption = "Each member's estimate, with its uncorrected 95% interval. Filled dots have p_family < 0.05."
-    section.figure(figures.forest(dict(last), "member", _units(finding)), caption)
+    section.figure(figures.forest(dict(chosen), "member", _units(finding)), caption)
 
 
 def _units(finding: Finding) -> str:

@@ -89,10 +89,17 @@ class Exclusion(NamedTuple):
         return " the subset " in self.reason
 
 
+def _in_brief(note: Note) -> Note:
+    """One missing condition would otherwise give a row for each of its contrasts in each GLM."""
+    if "a run cannot estimate" in (note.topic or ""):
+        return Note("That run could not estimate it.", note.participant, "a contrast in one or more runs")
+    return note
+
+
 def exclusions(notes: Iterable[Note]) -> list[Exclusion]:
     """One for each reason and set of people. Those of whole participants come first, the rarest next, subsets last."""
     found: dict[object, Exclusion] = {}
-    for own in alike(note for note in notes if note.excluded_from):
+    for own in alike(_in_brief(note) for note in notes if note.excluded_from):
         one = Exclusion([], reason_of(own), people_in(own), any(note.whole for note in own))
         found.setdefault((one.reason, *one.people), one).scopes.append(scope_of(own))
     return sorted(found.values(), key=lambda one: (not one.whole, one.by_design, len(one.people)))
