@@ -1,6 +1,7 @@
 """Step: run the second-level tests that are not up to date, and gather their tables."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -12,16 +13,21 @@ from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, discard_others
 from bidsrl.pipeline.analyses import is_primary
+from bidsrl.pipeline.backdrops import group_backdrop
 from bidsrl.pipeline.execution import run_jobs
 from bidsrl.pipeline.group_map import STEP, MapJob, test_map
 from bidsrl.pipeline.group_regions import GroupRegions
 from bidsrl.pipeline.group_tests import plan_tests
+from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.methods_imaging import describe_second_level
 from bidsrl.pipeline.plan import Plan
 from bidsrl.regions.definitions import Atlas
-from bidsrl.report.maps import MapResult, add_maps
-from bidsrl.report.page import Page
+from bidsrl.report.group import GroupPage
+from bidsrl.report.map_result import MapResult
+from bidsrl.report.maps import add_maps
 
 CONFIRMATORY, EXPLORATORY = "confirmatory", "exploratory"
+LEAST_SMOOTHNESS = 2  # FWHM, in voxels
 
 
 def plan_maps(plan: Plan, regions: GroupRegions, measures: pd.DataFrame, step: Step) -> tuple[list[MapJob], list[Note]]:
@@ -53,7 +59,7 @@ def run_tests(plan: Plan, jobs: list[MapJob], progress: Progress) -> None:
         job.step.refresh()
 
 
-def write_tables(plan: Plan, jobs: list[MapJob], step: Step, page: Page) -> list[Note]:
+def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, page: GroupPage) -> list[Note]:
     group, results = plan.study.group, []
     # A confirmatory test that could not be run still counts in its family.
     family = sum(
@@ -72,19 +78,27 @@ def write_tables(plan: Plan, jobs: list[MapJob], step: Step, page: Page) -> list
         clusters.insert(clusters.columns.get_loc("p_permutation") + 1, "p_family", p_family)
         ending = {"analysis": test.analysis, "role": CONFIRMATORY if primary else EXPLORATORY}
         clusters, peaks = (_labelled(table, plan.imaging.atlases) for table in (clusters, peaks))
-        tables = (_named(own, names, ending) for own in (clusters.assign(n=len(test.files)), peaks, summary))
-        results.append(MapResult(test.name, test.design.meaning, test.settings, test.grid, _reader(job.step), *tables))
+        clusters, peaks, summary = (
+            _named(own, names, ending) for own in (clusters.assign(n=len(test.files)), peaks, summary)
+        )
+        what = test.name, test.design.meaning, test.settings, test.grid, _reader(job.step)
+        results.append(MapResult(*what, clusters, peaks, summary, group.alpha))
     about = {"MapsTested": len(jobs), "Family": family, "Alpha": group.alpha}
     for output, kind in ((Output.CLUSTERS, "clusters"), (Output.PEAKS, "peaks"), (Output.MAP_SUMMARY, "summary")):
         step.table(output, pd.concat([getattr(result, kind) for result in results]), about=about)
-    add_maps(page["Brain maps"], results, group, family)
+    searched = reduce(np.logical_or, (np.isfinite(result.values) for result in results))
+    add_maps(page["Brain maps"], results, group, family, group_backdrop(people, searched))
+    describe_second_level(page.methods, results, group, family)
 
     notes = [note for job in jobs for note in job.step.notes]
-    if disputed := [result.name for result in results if result.disputed(group.alpha).any()]:
+    if disputed := [result.name for result in results if result.disputed.any()]:
         text = (
             f"Random-field FDR and permutation disagree on a cluster of {len(disputed)} map(s): {listing(disputed, 4)}."
         )
         notes.append(Note(f"{text} Permutation assumes less."))
+    if rough := [result.name for result in results if result.smoothness < LEAST_SMOOTHNESS]:
+        text = f"The smoothness of {len(rough)} map(s) is under {LEAST_SMOOTHNESS} voxels: {listing(rough, 2)}."
+        notes.append(Note(f"{text} Random-field FWE and FDR assume more, and may pass noise. Rely on permutation."))
     counts = [count for job in jobs if (count := job.test.settings.permutations)]
     if counts and family / (min(counts) + 1) > group.alpha:
         text = (
