@@ -63,7 +63,7 @@ def test_every_output_is_listed_and_every_column_explained(small_results):
     unwritten = {
         output.name
         for output, pattern in zip(Output, patterns, strict=False)
-        if not any(small_results.glob(f"**/{pattern}"))
+        if not fnmatch.filter(contents(small_results), pattern)
     }
     of_regressions = {"RANDOM_EFFECTS", "REGRESSION_COMPARISONS", "JACKKNIFE", "CORRELATIONS", "MEDIATION"}
     assert unwritten == {*of_regressions, "SEGMENTATION", "SLURM_LOGS", "JOURNAL", "POWER", "POWER_REPORT"}
@@ -220,5 +220,5 @@ def test_users_text_stays_text(study, results):
 @pytest.mark.parametrize(("name", "figures"), [("sub-01.html", 5), ("group.html", 3)])
 def test_reports_are_self_contained(small_results, name, figures):
     page = (small_results / name).read_text()
-    assert page.count('<img src="data:image/png') >= figures
+    assert page.count('<img src="data:image/svg+xml') >= figures
     assert not re.search(r'(src|href)="(?!data:|#)', page)

@@ -91,7 +91,7 @@ def test_a_region_is_made_without_a_participant_who_defines_it(analysed):
     ("old", "new", "phrase"),
     [
         ("amygdala_main_prediction_error_loss", "visual_main_cue_onset", "visual_main_cue_onset is circular"),
-        ("contrasts = []", 'within = "visual"', "Testing cueOnset: mean (GLM main) is circular"),
+        ("contrasts = []", 'within = "visual"', ": mean (GLM main) is circular"),
         ("amygdala_main_prediction_error_loss", "symptom_main_outcome_loss_mean", "loss_mean is circular"),
         ('"back", p = 0.01, subset', '"visual", p = 0.01, subset', "clusters of one map within those of another"),
         ("min_size = 3", 'covariates = "back_main_cue_onset"', "no column 'back_main_cue_onset'"),

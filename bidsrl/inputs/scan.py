@@ -71,3 +71,19 @@ def _timing(bold: Path, volumes: int, metadata: dict[str, Any]) -> Timing:
     if start is not None and not (isinstance(start, int | float) and 0 <= start <= repetition):
         raise refusal(f"Its sidecar's StartTime is {start!r}.", "Give seconds within the first volume.", bold)
     return Timing(volumes, float(repetition), start)
+
+
+def find_anatomical(scan: Scan) -> Path | None:
+    """fMRIPrep's T1-weighted image in the scan's space; of its own session, if there is one."""
+    own = entities(scan.bold.name)
+    wanted = None if scan.space == "T1w" else scan.space, own.get("cohort")
+    folder = scan.bold.parents[scan.run.folder.count("/")]
+    found = {
+        file: entities(file.name)
+        for place in ("anat", "ses-*/anat")
+        for file in sorted(folder.glob(f"{place}/*_desc-preproc_T1w.nii*"))
+    }
+    files = [
+        file for file, named in found.items() if scan.space and (named.get("space"), named.get("cohort")) == wanted
+    ]
+    return min(files, key=lambda file: found[file].get("ses") != scan.run.session, default=None)

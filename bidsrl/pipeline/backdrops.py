@@ -1,14 +1,12 @@
 """The images that the reports draw on."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
 from bidsrl.core.problems import InputError
 from bidsrl.inputs.images import read_volume
-from bidsrl.inputs.inheritance import entities
-from bidsrl.inputs.scan import Scan
+from bidsrl.inputs.scan import find_anatomical
 from bidsrl.outputs.names import Output
 from bidsrl.pipeline.job import Job
 from bidsrl.report.look import counted
@@ -16,22 +14,6 @@ from bidsrl.report.pixels import brightest
 from bidsrl.report.volumes import Backdrop, Box, Volume
 
 AVERAGED = 6
-
-
-def find_anatomical(scan: Scan) -> Path | None:
-    """fMRIPrep's T1-weighted image in the scan's space; of its own session, if there is one."""
-    own = entities(scan.bold.name)
-    wanted = None if scan.space == "T1w" else scan.space, own.get("cohort")
-    folder = scan.bold.parents[scan.run.folder.count("/")]
-    found = {
-        file: entities(file.name)
-        for place in ("anat", "ses-*/anat")
-        for file in sorted(folder.glob(f"{place}/*_desc-preproc_T1w.nii*"))
-    }
-    files = [
-        file for file, named in found.items() if scan.space and (named.get("space"), named.get("cohort")) == wanted
-    ]
-    return min(files, key=lambda file: found[file].get("ses") != scan.run.session, default=None)
 
 
 def _anatomical(job: Job) -> Volume | None:

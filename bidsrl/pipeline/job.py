@@ -16,6 +16,7 @@ from bidsrl.core.records import Note, Run
 from bidsrl.inputs.fmriprep import Scan
 from bidsrl.inputs.images import read_volume
 from bidsrl.inputs.model_file import model_from_option
+from bidsrl.inputs.scan import find_anatomical
 from bidsrl.inputs.segmentation import Segmentation
 from bidsrl.models.model import Model
 from bidsrl.outputs.names import Output
@@ -102,7 +103,8 @@ class Job:
             maps[glm.name] = step(f"maps-{glm.name}", made_from, glm=glm.name)
             if self.regions:
                 series[glm.name] = step(f"series-{glm.name}", maps[glm.name].key, regions, glm=glm.name)
-        summary = step("summary", [own.key for own in (modulators, *maps.values())], regions, self.notes)
+        shown = regions, self.notes, [find_anatomical(scan) for scan in self.scans[:1]]
+        summary = step("summary", [own.key for own in (modulators, *maps.values())], shown)
         return Steps(modulators, segmentation, maps, series, summary)
 
     def has_map(self, glm: str, contrast: str, stat: str = "effect") -> bool:
