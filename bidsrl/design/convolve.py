@@ -7,8 +7,6 @@ from functools import cache
 
 import numpy as np
 
-from bidsrl.core.algebra import residuals
-
 MICROTIME = 16  # bins per volume
 REFERENCE_BIN = 7  # the bin that SPM samples: the middle of the volume
 RESPONSE_SECONDS = 32
@@ -58,12 +56,15 @@ def response_basis(step: float, derivatives: int) -> np.ndarray:
 
 
 def orthogonalised(columns: np.ndarray) -> np.ndarray:
-    """Each column's residual on those before it, not rescaled; 0 where nothing is left."""
-    result = columns.astype(float)
-    for place in range(1, columns.shape[1]):
-        left = residuals(result[:, place], result[:, :place])
-        result[:, place] = left * (np.linalg.norm(left) > NOTHING_LEFT * np.linalg.norm(columns[:, place]))
-    return result
+    """Of (..., row, column): each column's residual on those before it, not rescaled; 0 where nothing is left."""
+    result = np.array(columns.mT, float, order="C")
+    least = NOTHING_LEFT**2 * np.vecdot(result, result)
+    for place in range(result.shape[-2]):
+        own, later = result[..., place, None, :], result[..., place + 1 :, :]
+        square = np.vecdot(own, own)[..., None]
+        own *= (kept := square > least[..., place, None, None])
+        later -= later @ own.mT / np.where(kept, square, 1) * own
+    return result.mT
 
 
 def convolve(
@@ -74,26 +75,40 @@ def convolve(
     derivatives: Sequence[str] = (),
     orthogonalise: bool = False,
 ) -> np.ndarray:
-    """SPM's columns for one condition: each column of `heights`, which is (event, column), with each function.
+    """SPM's columns for one condition: each column of `heights`, which is (event, column), with each function."""
+    return modulate(event_responses(onsets, timing, durations, derivatives), heights, orthogonalise)
+
+
+def event_responses(
+    onsets: np.ndarray, timing: Timing, durations: np.ndarray | float, derivatives: Sequence[str]
+) -> np.ndarray:
+    """(event, function, volume).
 
     If no event has a duration, they are impulses of unit area; otherwise they are boxcars of unit height.
     """
     step = timing.repetition_time / MICROTIME
     functions = response_basis(step, len(derivatives)) / (1 if np.any(durations) else step)
-    heights = orthogonalised(heights) if orthogonalise else heights
     first = _round((onsets - (timing.frame_times[0] - REFERENCE_BIN * step)) / step)
     bins = 1 + _round(np.minimum(durations, timing.seconds + RESPONSE_SECONDS) / step)
     # Each event reaches only the few volumes that follow it, and its boxcar sums a stretch of the response.
     volumes = (first // MICROTIME)[:, None] + np.arange((len(functions) + np.max(bins, initial=1)) // MICROTIME + 2)
     ends = volumes * MICROTIME + REFERENCE_BIN - first[:, None] + 1
-    sums = np.pad(functions.cumsum(axis=0), ((1, 0), (0, 0)))
-    responses = sums[ends.clip(0, len(functions))] - sums[(ends.T - bins).T.clip(0, len(functions))]
+    sums = np.vstack([np.zeros(functions.shape[1]), functions.cumsum(axis=0)])
+    stretches = sums[ends.clip(0, len(functions))] - sums[(ends.T - bins).T.clip(0, len(functions))]
     reached = (volumes >= 0) & (volumes < timing.volumes)
-    columns = np.zeros((timing.volumes, heights.shape[1], functions.shape[1]))
-    np.add.at(columns, volumes[reached], responses[reached, None] * heights[np.nonzero(reached)[0], :, None])
-    if orthogonalise:
-        return orthogonalised(columns.reshape(timing.volumes, -1))
-    return np.hstack([orthogonalised(own) for own in columns.swapaxes(0, 1)])
+    responses = np.zeros((len(onsets), functions.shape[1], timing.volumes))
+    responses[np.nonzero(reached)[0], :, volumes[reached]] = stretches[reached]
+    return responses
+
+
+def modulate(responses: np.ndarray, heights: np.ndarray, orthogonalise: bool) -> np.ndarray:
+    """From (..., event, column) heights to (..., volume, column and then function)."""
+    heights = orthogonalised(heights) if orthogonalise else heights
+    columns = np.tensordot(heights.mT, responses, 1)
+    if not orthogonalise and responses.shape[1] > 1:
+        columns = orthogonalised(columns.mT).mT
+    columns = columns.reshape(*columns.shape[:-3], -1, columns.shape[-1]).mT
+    return orthogonalised(columns) if orthogonalise else columns
 
 
 def _round(values: np.ndarray) -> np.ndarray:

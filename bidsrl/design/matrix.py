@@ -1,8 +1,9 @@
 """One run's design: task regressors, confounds, censored volumes and drifts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,9 @@ import pandas as pd
 from bidsrl.core.algebra import Basis, basis, collinear, residuals, variance_inflation
 from bidsrl.core.problems import listing, refusal
 from bidsrl.design.contrasts import Row
-from bidsrl.design.convolve import Timing, convolve, cosine_drifts
-from bidsrl.design.modulators import FLAT
-from bidsrl.design.task import Event, Regressor, Task, onset_column
+from bidsrl.design.convolve import Timing, cosine_drifts, event_responses, modulate
+from bidsrl.design.modulators import FLAT, moments
+from bidsrl.design.task import Cell, Regressor, Task, onset_column
 
 FEWEST_DEGREES_OF_FREEDOM = 10
 MISSED = "missed_"
@@ -90,28 +91,48 @@ def build_design(
     return Design(pd.DataFrame(task, volumes), confounds - confounds.mean(), removed, timing, censored)
 
 
+class Onsets(NamedTuple):
+    """The trials of a run that share an event's regressors."""
+
+    event: str
+    cell: Cell | None  # None for the missed trials
+    places: np.ndarray  # among the run's trials
+    responses: np.ndarray  # (trial, function, volume)
+
+
 def task_columns(task: Task, trials: pd.DataFrame, heights: pd.DataFrame, timing: Timing) -> dict[str, np.ndarray]:
     """`trials` are the run's, and `heights` has their modulators."""
-    columns: dict[str, np.ndarray] = {}
-
-    def add(regressors: Sequence[Regressor], event: Event, rows: pd.DataFrame, modulating: Sequence[str]) -> None:
-        durations = rows[event.duration].fillna(0).to_numpy() if isinstance(event.duration, str) else event.duration
-        onsets = rows[onset_column(event.name)].to_numpy()
-        own = np.column_stack([np.ones(len(rows)), heights.loc[rows.index, modulating].to_numpy()])
-        convolved = convolve(onsets, own, timing, durations, task.derivatives, task.orthogonalise)
-        columns.update(zip((regressor.name for regressor in regressors), convolved.T, strict=True))
-
-    for event in task.events:
-        seen = trials[timing.covers(trials[onset_column(event.name)].to_numpy())]
-        for cell, rows in task.cells(event, seen):
-            varying = {
-                signal: column
-                for signal, column in event.modulators.items()
-                if rows[column].std() > FLAT and heights.loc[rows.index, column].std() > FLAT
-            }
-            regressors = [one for one in task.regressors(event, cell) if one.signal in (None, *varying)]
-            add(regressors, event, rows, list(varying.values()))
-        if seen["missed"].any():
-            missed = [Regressor(MISSED + event.name, derivative=one) for one in (None, *task.derivatives)]
-            add(missed, event, seen[seen["missed"]], [])
+    raw, own = (table[task.modulating].astype(float).to_numpy() for table in (trials, heights.loc[trials.index]))
+    columns = modulated_columns(task, list(place_onsets(task, trials, timing)), raw, own)
     return {name: column for name, column in columns.items() if column.any()}
+
+
+def place_onsets(task: Task, trials: pd.DataFrame, timing: Timing) -> Iterator[Onsets]:
+    """All of a run's task columns that does not depend on the modulators."""
+    missed = np.flatnonzero(trials["missed"].to_numpy())
+    for event in task.events:
+        onsets, lasts = trials[onset_column(event.name)].to_numpy(float), event.duration
+        durations = trials[lasts].fillna(0).to_numpy() if isinstance(lasts, str) else np.full(len(trials), lasts)
+        for cell, places in [*task.places(event, trials), (None, missed)]:
+            if len(seen := places[timing.covers(onsets[places])]):
+                responses = event_responses(onsets[seen], timing, durations[seen], task.derivatives)
+                yield Onsets(event.name, cell, seen, responses)
+
+
+def modulated_columns(
+    task: Task, placed: Sequence[Onsets], raw: np.ndarray, heights: np.ndarray
+) -> dict[str, np.ndarray]:
+    """From (..., trial, column of `task.modulating`) to (..., volume) by name. A flat modulator's column is 0."""
+    columns, events, modulating = dict[str, np.ndarray](), {event.name: event for event in task.events}, task.modulating
+    for name, cell, places, responses in placed:
+        if cell is None:
+            regressors, chosen = [Regressor(MISSED + name, derivative=one) for one in (None, *task.derivatives)], []
+        else:
+            regressors = task.regressors(events[name], cell)
+            chosen = [modulating.index(column) for column in events[name].modulators.values()]
+        before, own = (values[..., places, :][..., chosen] for values in (raw, heights))
+        own = np.where((moments(before)[1] > FLAT) & (moments(own)[1] > FLAT), own, 0)
+        own = np.concatenate([np.ones((*own.shape[:-1], 1)), own], axis=-1)
+        convolved = np.moveaxis(modulate(responses, own, task.orthogonalise), -1, 0)
+        columns.update(zip((regressor.name for regressor in regressors), convolved, strict=True))
+    return columns

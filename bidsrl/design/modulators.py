@@ -28,17 +28,32 @@ def rescale(trials: pd.DataFrame, signals: Iterable[str], scale: str = "z") -> p
 
     A flat signal is missing, and so is every signal of a missed trial.
     """
-    scaled = pd.DataFrame(np.nan, trials.index, list(signals))
-    for _, rows in by_condition(trials[~trials["missed"]]):
-        raw = rows[scaled.columns].astype(float)
-        raw = raw.loc[:, raw.std() > FLAT]
-        centred = raw - raw.mean()
-        scaled.loc[rows.index, raw.columns] = {"z": centred / raw.std(), "centred": centred, "raw": raw}[scale]
-    return scaled
+    raw = trials[list(signals)].astype(float)
+    return pd.DataFrame(as_heights(raw.to_numpy(), trials, scale), raw.index, raw.columns).where(raw.notna().to_numpy())
 
 
 def heights_of(trials: pd.DataFrame, signals: Iterable[str], scale: str) -> pd.DataFrame:
     """The rescaled signals, in which a trial that lacks one counts as average."""
-    scaled = rescale(trials, signals, scale)
-    conditions = trials.get("condition", pd.Series("", trials.index))
-    return scaled.fillna(scaled.groupby(conditions).transform("mean"))
+    names = list(signals)
+    return pd.DataFrame(as_heights(trials[names].astype(float).to_numpy(), trials, scale), trials.index, names)
+
+
+def as_heights(raw: np.ndarray, trials: pd.DataFrame, scale: str) -> np.ndarray:
+    """`heights_of`, for (..., trial, signal) values."""
+    heights, answered = np.full(raw.shape, np.nan), ~trials["missed"].to_numpy(bool)
+    conditions = trials["condition"].to_numpy() if "condition" in trials else np.zeros(len(trials))
+    for condition in set(conditions[answered]):
+        rows = answered & (conditions == condition)
+        mean, sd = moments(own := raw[..., rows, :])
+        own = np.where(sd > FLAT, np.where(np.isnan(own), mean, own), np.nan)
+        heights[..., rows, :] = {"z": (own - mean) / sd.clip(FLAT), "centred": own - mean, "raw": own}[scale]
+    return heights
+
+
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and SD of (..., trial, signal) over the trials that have a value. With under two, the SD is 0."""
+    present = ~np.isnan(values)
+    count = present.sum(axis=-2, keepdims=True)
+    mean = np.where(present, values, 0).sum(axis=-2, keepdims=True) / np.maximum(count, 1)
+    squares = (np.where(present, values - mean, 0) ** 2).sum(axis=-2, keepdims=True)
+    return mean, np.sqrt(squares / np.maximum(count - 1, 1))

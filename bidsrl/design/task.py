@@ -1,9 +1,11 @@
 """What a GLM models of the task, and the regressors that follow from it."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from bidsrl.core.names import snake_case
@@ -63,12 +65,18 @@ class Task:
 
     def cells(self, event: Event, trials: pd.DataFrame) -> Iterator[tuple[Cell, pd.DataFrame]]:
         """The answered trials of each cell."""
-        answered = trials[~trials["missed"]]
-        blank = pd.Series("", answered.index)
-        session = answered.get("session", blank) if self.sessions_apart else blank
-        keys = [answered.get("condition", blank), *(answered[column] for column in event.split), session]
-        for (condition, *levels, session), rows in answered.groupby(keys):
-            yield Cell(condition or None, tuple(levels), session or None), rows
+        return ((cell, trials.iloc[places]) for cell, places in self.places(event, trials))
+
+    def places(self, event: Event, trials: pd.DataFrame) -> Iterator[tuple[Cell, np.ndarray]]:
+        """Where the answered trials of each cell are. Plain lists group a run's few trials far quicker than pandas."""
+        names = ["condition", *event.split, "session" if self.sessions_apart else None]
+        keys = [trials[name].tolist() if name in trials else [""] * len(trials) for name in names]
+        groups = defaultdict(list)
+        for place, (missed, *key) in enumerate(zip(trials["missed"].tolist(), *keys, strict=True)):
+            if not missed and not any(map(pd.isna, key)):
+                groups[tuple(key)].append(place)
+        for (condition, *levels, session), places in sorted(groups.items()):
+            yield Cell(condition or None, tuple(levels), session or None), np.array(places)
 
     def regressors(self, event: Event, cell: Cell) -> list[Regressor]:
         """In SPM's order: the derivative varies fastest."""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 from scipy import special
 
-from bidsrl.glm.run import RunFit
+from bidsrl.glm.run import RunEstimates, RunFit
 
 BLOCK_VALUES = 2**16
 
@@ -23,15 +23,7 @@ def fixed_effects(
     first, second = np.empty((2, voxels), np.float32)
     for start in range(0, voxels, width):
         span = slice(start, min(start + width, voxels))
-        information = np.zeros((span.stop - start, len(parts), len(parts)))
-        score = np.zeros(information.shape[:2])
-        for run, own in runs:
-            effect, precision = run.estimates(own, span)
-            places = np.array([parts.index(part) for part in own])
-            information[:, places[:, None], places] += precision
-            score[:, places] += np.einsum("vab,vb->va", precision, effect)
-        gain = np.einsum("ra,vab->vrb", combination, np.linalg.inv(information))
-        effect, covariance = np.einsum("vrb,vb->vr", gain, score), np.einsum("vrb,sb->vrs", gain, combination)
+        effect, covariance = pool_runs(runs, parts, combination, span)
         if joint:
             first[span] = np.einsum("vr,vrs,vs->v", effect, np.linalg.inv(covariance), effect) / len(combination)
         else:
@@ -40,6 +32,24 @@ def fixed_effects(
         return {"F": first, "z": f_to_z(first, len(combination), df)}
     t = first / np.sqrt(second)
     return {"effect": first, "variance": second, "t": t, "z": t_to_z(t, df)}
+
+
+def pool_runs(
+    runs: Sequence[tuple[RunEstimates, Sequence[Hashable]]],
+    parts: Sequence[Hashable],
+    combination: np.ndarray,
+    span: slice = slice(None),
+) -> tuple[np.ndarray, np.ndarray]:
+    """The (voxel, row) effects, and their covariance."""
+    information = np.zeros((len(runs[0][0].noise[span]), len(parts), len(parts)))
+    score = np.zeros(information.shape[:2])
+    for run, own in runs:
+        effect, precision = run.estimates(own, span)
+        places = np.array([parts.index(part) for part in own])
+        information[:, places[:, None], places] += precision
+        score[:, places] += np.einsum("vab,vb->va", precision, effect)
+    gain = np.einsum("ra,vab->vrb", combination, np.linalg.inv(information))
+    return np.einsum("vrb,vb->vr", gain, score), np.einsum("vrb,sb->vrs", gain, combination)
 
 
 # The relations are nearly straight, so a table is exact to single precision and far quicker per voxel.

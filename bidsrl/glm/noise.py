@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 FEWEST_CLASSES, MOST_CLASSES, COVARIANCE_VALUES = 64, 2048, 2**23
+SETTLED = 1e-6  # of an autocorrelation
 LONGEST_LAG = 40  # beyond it, the autocorrelation is taken as 0 when predicting the residuals' bias
 
 
@@ -46,7 +47,9 @@ def whitening_filters(observed: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     for _ in range(30):
         taps, sequence = _levinson(correlation, bias.shape[1])
         expected = bias @ sequence
-        correlation = sequence[1 : order + 1] + observed - expected[1:] / expected[0]
+        if np.abs(error := observed - expected[1:] / expected[0]).max() < SETTLED:
+            break
+        correlation = sequence[1 : order + 1] + error
     return taps
 
 

@@ -16,24 +16,28 @@ SAMPLED_VOXELS = 256  # whose residuals are kept, for their spectrum
 
 
 @dataclass(frozen=True)
-class RunFit:
-    """Arrays over the mask's voxels are NaN where a voxel has no signal to scale or to fit."""
+class RunEstimates:
+    """Arrays over voxels are NaN where a voxel has no signal to scale or to fit."""
 
     parts: list[Hashable]
     effect: np.ndarray  # (part, voxel), in percent of the voxel's mean
     noise: np.ndarray  # each voxel's factor on the covariance of its class
     classes: np.ndarray
     covariance: np.ndarray  # (class, part, part)
-    df: int
-    mean: np.ndarray
-    tsnr: np.ndarray
-    residuals: np.ndarray  # (before or after whitening, volume, sampled voxel)
 
     def estimates(self, parts: Sequence[Hashable], span: slice) -> tuple[np.ndarray, np.ndarray]:
         """The (voxel, part) effects, and their (voxel, part, part) precision."""
         rows = np.array([self.parts.index(part) for part in parts])
         precision = np.linalg.inv(self.covariance[:, rows[:, None], rows])
         return self.effect[rows, span].T, precision[self.classes[span]] / self.noise[span, None, None]
+
+
+@dataclass(frozen=True)
+class RunFit(RunEstimates):
+    df: int
+    mean: np.ndarray
+    tsnr: np.ndarray
+    residuals: np.ndarray  # (before or after whitening, volume, sampled voxel)
 
 
 def fit_run(
