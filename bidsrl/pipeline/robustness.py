@@ -1,0 +1,100 @@
+"""Step: whether each region's findings survive other reasonable analyses, and which model its time series follows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from bidsrl.core.fit import Fit
+from bidsrl.core.machine import Progress, thread_pool
+from bidsrl.core.records import Note
+from bidsrl.outputs.names import Output
+from bidsrl.outputs.step import Step, digest, discard_others
+from bidsrl.pipeline.analyses import tested_columns
+from bidsrl.pipeline.effects import in_subset
+from bidsrl.pipeline.group_regions import GroupRegions
+from bidsrl.pipeline.plan import Plan
+from bidsrl.pipeline.reliability import measure_reliability
+from bidsrl.pipeline.robustness_series import Refitted, further_modulators, refit_all, with_series
+from bidsrl.pipeline.robustness_tests import estimate_variants
+from bidsrl.report.page import Page
+from bidsrl.report.robustness import add_comparison, add_findings, add_reliability
+from bidsrl.robustness.comparison import compare_models
+from bidsrl.robustness.verdicts import judge, summarise
+
+STEP, SECTION = "group_robustness", "Robustness"
+FEWEST_COMPARED = 2
+
+
+def check_robustness(
+    plan: Plan, fit: Fit, regions: GroupRegions, measures: pd.DataFrame, group: Step, page: Page, progress: Progress
+) -> list[Note]:
+    settings, alpha = plan.study.robustness, plan.study.group.alpha
+    if not settings.enabled:
+        discard_others(group.root, STEP, [])
+        return []
+    step = _variants_step(plan, fit, regions, measures, group, progress)
+    if step.holds(Output.ROBUSTNESS):
+        tables = step.read(Output.ROBUSTNESS), step.read(Output.ROBUSTNESS_VERDICTS)
+        group_only = [name for name in plan.imaging.regions if name not in with_series(plan, regions.jobs)]
+        add_findings(page[SECTION], *tables, group_only, alpha, settings.plots)
+    if step.holds(Output.NEURAL_COMPARISON):
+        add_comparison(page[SECTION], step.read(Output.NEURAL_COMPARISON))
+    halved = measure_reliability(plan, fit, regions, measures, group, f"{STEP}_reliability")
+    if halved.holds(Output.RELIABILITY):
+        add_reliability(page[SECTION], halved.read(Output.RELIABILITY))
+    return step.notes + halved.notes
+
+
+def _variants_step(
+    plan: Plan, fit: Fit, regions: GroupRegions, measures: pd.DataFrame, group: Step, progress: Progress
+) -> Step:
+    settings, measures = plan.study.group, measures.loc[list(regions.jobs)]
+    tests = [
+        (one.name, one.subjects, one.effects, one.settings.covariates, one.settings.subset)
+        for one in plan.imaging.analyses
+    ]
+    rivals, further = [(model.name, model.source) for model in plan.rivals], further_modulators(plan)
+    inputs = regions.step.key, measures[tested_columns(plan.study)].reset_index(), further, rivals, tests
+    key = digest(group.provenance, inputs, settings.alpha, settings.primary, plan.study.robustness.draws)
+    step = Step(group.root, f"{STEP}_variants", key)
+    if step.done:
+        return step
+    step.begin(group.provenance)
+    notes = []
+    if regions.jobs and plan.imaging.regions:
+        refitted = refit_all(plan, fit, regions.jobs, further, progress)
+        with thread_pool(1):
+            notes = _write_findings(plan, estimate_variants(plan, measures, refitted), step)
+        _write_comparison(refitted, in_subset(measures, settings.subset, "")[0].index, step)
+    step.finish(notes)
+    return step
+
+
+def _write_findings(plan: Plan, estimates: pd.DataFrame, step: Step) -> list[Note]:
+    if estimates.empty:
+        return []
+    about = {"Alpha": plan.study.group.alpha, "Draws": plan.study.robustness.draws}
+    judged, described = judge(estimates, plan.study.group.alpha), ["meaning", "primary"]
+    verdicts = summarise(judged).join(judged[described])
+    last = ["left_out", "note"]
+    step.table(Output.ROBUSTNESS, judged[[*judged.columns.drop([*described, *last]), *last]], about=about)
+    step.table(Output.ROBUSTNESS_VERDICTS, verdicts, about=about)
+    # Of many exploratory findings, some are chance and fall apart; a flag is for those that would be believed.
+    believed = verdicts["primary"] | (verdicts["q_fdr"] < plan.study.group.alpha)
+    if not len(fragile := verdicts[believed & verdicts["depends_on"].notna()]):
+        return []
+    first = fragile.sort_values(["primary", "p"], ascending=[False, True])["sentence"].iloc[0]
+    return [Note(f"{len(fragile)} finding(s) depend on a choice of analysis: see {SECTION}. {first}")]
+
+
+def _write_comparison(refitted: Mapping[str, Refitted], people: pd.Index, step: Step) -> None:
+    tables = []
+    for glm, own in refitted.items():
+        evidence = np.array([values for person, values in own.evidence.items() if person in people])
+        for place, region in enumerate(own.regions if len(evidence) else ()):
+            table = pd.DataFrame(evidence[..., place], columns=list(own.variants.models)).dropna()
+            if len(table) >= FEWEST_COMPARED:
+                tables.append(pd.DataFrame([{"region": region, "glm": glm}]).join(compare_models(table), how="cross"))
+    if tables:
+        step.table(Output.NEURAL_COMPARISON, pd.concat(tables))

@@ -1,0 +1,129 @@
+"""Each region's group effects, under each variant."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bidsrl.core.problems import InputError
+from bidsrl.pipeline.analyses import Analysis, Subject, is_primary
+from bidsrl.pipeline.effects import columns_of, design_for, in_subset
+from bidsrl.pipeline.group_regions import measure_names
+from bidsrl.pipeline.measures import MODEL_FIT
+from bidsrl.pipeline.plan import Plan
+from bidsrl.pipeline.robustness_series import Refitted
+from bidsrl.robustness.estimates import GroupEffect
+from bidsrl.robustness.variants import MAIN
+from bidsrl.robustness.verdicts import FIT, OMISSION, VOXELWISE
+
+COLUMNS = ["region", "glm", "contrast", "effect", "variant", "estimate", "low", "high", "p", "analysis", "n", "unit"]
+FURTHER_COLUMNS = ["left_out", "note", "meaning", "primary"]
+NO_SERIES = "The region exists only at the group level, so it has no time series."
+
+Rows = dict[str, Any]  # each a value, or one per region
+
+
+@dataclass(frozen=True)
+class Values:
+    """What is tested, for some participants and regions."""
+
+    voxelwise: pd.DataFrame  # the means of the maps, participants × regions
+    versions: np.ndarray | None = None  # (version, participant, region), from the time series
+    spreads: np.ndarray | None = None  # (version, participant)
+
+    @property
+    def main(self) -> np.ndarray:
+        return self.voxelwise.to_numpy() if self.versions is None else self.versions[0]
+
+    def by_sample(self, eligible: pd.Index) -> Iterator["Values"]:
+        """Split into sets of regions that the same participants have."""
+        present = np.isfinite(self.main + self.voxelwise.to_numpy()) & self.voxelwise.index.isin(eligible)[:, None]
+        alike = defaultdict(list)
+        for region, having in enumerate(present.T):
+            alike[having.tobytes()].append(region)
+        for regions in alike.values():
+            people = present[:, regions[0]]
+            versions = None if self.versions is None else self.versions[:, people][..., regions]
+            spreads = None if self.spreads is None else self.spreads[:, people]
+            yield Values(self.voxelwise.iloc[people, regions], versions, spreads)
+
+
+def estimate_variants(plan: Plan, measures: pd.DataFrame, refitted: Mapping[str, Refitted]) -> pd.DataFrame:
+    """`measures` are of those who have maps."""
+    tables = []
+    for analysis in plan.imaging.analyses:
+        table = in_subset(measures, analysis.settings.subset, "")[0]
+        for subject in analysis.subjects:
+            values = list(_values(plan, subject, table, refitted[subject.glm]))
+            for effect in analysis.effects:
+                names: Rows = {
+                    "glm": subject.glm,
+                    "contrast": subject.label,
+                    "effect": effect,
+                    "analysis": analysis.name,
+                }
+                names["primary"] = is_primary(plan.study.group, analysis.name, subject, effect)
+                complete = table[columns_of([effect, *analysis.settings.covariates])].dropna().index
+                for sample in (sample for own in values for sample in own.by_sample(complete)):
+                    rows = _test(analysis, subject, effect, table, sample, refitted[subject.glm])
+                    tables += [pd.DataFrame({"region": sample.voxelwise.columns} | names | own) for own in rows]
+    table = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=[*COLUMNS, *FURTHER_COLUMNS])
+    table["note"] = (
+        table["note"].astype(object).mask(table["note"].isna() & table["p"].isna(), "It cannot be estimated.")
+    )
+    order = {name: place for place, name in enumerate(plan.imaging.regions)}
+    return table.sort_values("region", key=lambda names: names.map(order), kind="stable", ignore_index=True)
+
+
+def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitted) -> Iterator[Values]:
+    """For the regions that have time series, and for the others.
+
+    The measures' means already leave a participant out of the definition of a region that their values would bias.
+    """
+    names, regions, weights = measure_names(plan), list(plan.imaging.regions), subject.weights
+    terms = [table[[f"{names[region, subject.glm, label]}_mean" for region in regions]] for label in weights]
+    voxelwise = np.tensordot(list(weights.values()), [term.to_numpy(float) for term in terms], 1)
+    means = pd.DataFrame(voxelwise, table.index, regions)
+    versions = np.full((len(refitted.variants.versions), len(table), len(refitted.regions)), np.nan)
+    spreads = np.full(versions.shape[:2], np.nan)
+    for place, person in enumerate(table.index):
+        if set(weights) <= set(own := refitted.effects.get(person, {})):
+            versions[:, place] = sum(weight * own[label] for label, weight in weights.items())
+            spreads[:, place] = sum(abs(weight) * refitted.spreads[person][label] for label, weight in weights.items())
+    yield Values(means[refitted.regions], versions, spreads)
+    yield Values(means.drop(columns=refitted.regions))
+
+
+def _test(
+    analysis: Analysis, subject: Subject, effect: str, table: pd.DataFrame, values: Values, refitted: Refitted
+) -> Iterator[Rows]:
+    covariates, people = analysis.settings.covariates, values.voxelwise.index
+    try:
+        design = design_for(effect, covariates, table.loc[people])
+    except InputError as error:
+        yield {"variant": MAIN, "n": len(people), "note": error.problems[0].cause}
+        return
+    group = GroupEffect(design.table.to_numpy(), design.weights, values.main)
+    yield {"variant": MAIN, "unit": 1.0, "meaning": design.meaning} | group.test(group.of(values.main[None]))
+
+    contrasts = [refitted.contrasts[label] for label in subject.weights]
+    for variant, places in list(refitted.variants.places())[1:]:
+        if values.versions is None or values.spreads is None:
+            yield {"variant": variant.name, "note": NO_SERIES}
+        elif why := refitted.variants.why_idle(variant, contrasts):
+            yield {"variant": variant.name, "note": why}
+        else:
+            unit = values.spreads[places].mean() / values.spreads[0].mean()
+            yield {"variant": variant.name, "unit": unit} | group.test(group.of(values.versions[places]))
+    if values.versions is not None:
+        yield {"variant": VOXELWISE, "unit": 1.0} | group.test(group.of(values.voxelwise.to_numpy()[None]))
+
+    if MODEL_FIT in columns_of([effect, *covariates]):
+        yield {"variant": FIT, "note": "The analysis has it already."}
+    else:
+        yield {"variant": FIT, "unit": 1.0} | group.test(group.adjusted(table.loc[people, MODEL_FIT].to_numpy(float)))
+    slope, worst = group.least_favourable_omission()
+    yield {"variant": OMISSION, "unit": 1.0, "left_out": people[worst].where(np.isfinite(slope.se))} | group.test(slope)

@@ -1,0 +1,100 @@
+"""A group effect in many regions at once, and under each variant."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bidsrl.core.algebra import basis
+from bidsrl.regression.imputation import pool
+
+
+class Slope(NamedTuple):
+    """Each has a value per region."""
+
+    estimate: np.ndarray
+    se: np.ndarray
+    df: np.ndarray
+    n: np.ndarray
+
+
+@dataclass(frozen=True)
+class GroupEffect:
+    design: np.ndarray  # (participant, column)
+    tested: np.ndarray  # (tested column, column)
+    main: np.ndarray  # (participant, region), with none missing
+
+    @cached_property
+    def contrasts(self) -> np.ndarray:
+        """(column, region). Of several tested columns, the combination that the main values follow most closely.
+
+        It is scaled so that the main estimate is the root mean square of the differences that they explain.
+        """
+        if len(self.tested) == 1:
+            return self.tested.T.repeat(self.main.shape[1], axis=1)
+        found = basis(self.design)
+        rows = self.tested @ found.to_coefficients
+        slopes = rows @ (found.vectors.T @ self.main)
+        direction = np.linalg.solve(rows @ rows.T, slopes)
+        return self.tested.T @ direction / np.sqrt(len(self.design) * np.vecdot(direction.T, slopes.T))
+
+    def of(self, versions: np.ndarray) -> Slope:
+        """From (version, participant, region) values. Several versions are pooled by Rubin's rules."""
+        estimate, se, df, n = np.stack([_slope(own, self.design, self.contrasts) for own in versions], axis=1)
+        if len(versions) == 1:
+            return Slope(estimate[0], se[0], df[0], n[0])
+        # `pool` takes its rows for the coefficients of one model, and counts the degrees of freedom accordingly.
+        rest = {"n": df.min(axis=0) + df.shape[1], "standardized": np.nan, "vif": np.nan}
+        pooled = pool([pd.DataFrame({"estimate": e, "se": s} | rest) for e, s in zip(estimate, se, strict=True)])
+        return Slope(pooled["estimate"].to_numpy(), pooled["se"].to_numpy(), pooled["df"].to_numpy(), n.min(axis=0))
+
+    def adjusted(self, covariate: np.ndarray) -> Slope:
+        known = np.isfinite(covariate)
+        design = np.column_stack([self.design[known], covariate[known] - covariate[known].mean()])
+        return Slope(*_slope(self.main[known], design, np.pad(self.contrasts, ((0, 1), (0, 0)))))
+
+    def least_favourable_omission(self) -> tuple[Slope, np.ndarray]:
+        """Without the participant whose absence weakens the effect most, and who that is."""
+        found, regions = basis(self.design), np.arange(self.main.shape[1])
+        vectors, df = found.vectors, len(self.design) - found.vectors.shape[1] - 1
+        weights = vectors @ (found.to_coefficients.T @ self.contrasts)
+        whole, residuals = np.vecdot(weights.T, self.main.T), self.main - vectors @ (vectors.T @ self.main)
+        # Someone who alone determines a column has no residual, and the design is not the same without them.
+        free = 1 - np.vecdot(vectors, vectors)[:, None]
+        free = np.where(free > 1e-8, free, np.nan)
+        estimate = whole - weights * residuals / free
+        noise = ((residuals**2).sum(axis=0) - residuals**2 / free).clip(0) / (df or np.nan)
+        se = np.sqrt(noise * ((weights**2).sum(axis=0) + weights**2 / free))
+        worst = np.nan_to_num(np.sign(whole) * _t(estimate, se), nan=np.inf).argmin(axis=0)
+        counts = np.full((2, len(regions)), [[df], [len(self.design) - 1]], float)
+        return Slope(estimate[worst, regions], se[worst, regions], *counts), worst
+
+    def test(self, slope: Slope) -> dict[str, np.ndarray]:
+        """Scheffé's interval and p, which allow for the data having chosen the combination. For one column, t's."""
+        columns, t = len(self.tested), _t(slope.estimate, slope.se)
+        margin = np.sqrt(columns * special.fdtri(columns, slope.df, 0.95)) * slope.se
+        estimate, p = np.where(np.isnan(t), np.nan, slope.estimate), special.fdtrc(columns, slope.df, t**2 / columns)
+        return {"estimate": estimate, "low": estimate - margin, "high": estimate + margin, "p": p, "n": slope.n}
+
+
+def _t(estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
+    return estimate / np.where(se > 0, se, np.nan)
+
+
+def _slope(values: np.ndarray, design: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+    """The fields of `Slope`, over the participants who have a value; NaN where those cannot estimate it."""
+    result, present = np.full((4, values.shape[1]), np.nan), np.isfinite(values)
+    for rows in {own.tobytes(): own for own in present.T}.values():
+        if (n := rows.sum()) <= design.shape[1]:
+            continue
+        found, alike = basis(design[rows]), np.flatnonzero((present == rows[:, None]).all(axis=0))
+        regions = [one for one in alike if found.estimates(contrasts[:, one])] if found.null.size else alike
+        own, weights = values[rows][:, regions], found.to_coefficients.T @ contrasts[:, regions]
+        coordinates, df = found.vectors.T @ own, n - found.vectors.shape[1]
+        noise = ((own - found.vectors @ coordinates) ** 2).sum(axis=0) / df
+        result[:2, regions] = np.vecdot(weights.T, coordinates.T), np.sqrt(noise * (weights**2).sum(axis=0))
+        result[2:, regions] = [[df], [n]]
+    return result

@@ -1,0 +1,154 @@
+"""Robustness in a simulated study whose truth is known, region by region."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from support import contents, edit_tsv
+from support_robustness import REGIONS, STUDY, check, read, write_study
+
+from bidsrl.outputs.names import Output
+
+VARIANTS = "main posterior_draws group_parameters model:kalman centred trial_in_block response_time voxelwise model_fit"
+VARIANTS = [*VARIANTS.split(), "leave_one_out"]
+
+
+@pytest.fixture(scope="module")
+def two_groups(tmp_path_factory):
+    root = write_study(tmp_path_factory.mktemp("two_groups") / "bids", seed=0)
+    return root, root.parent / "out", check(root, root.parent / "out")
+
+
+@pytest.fixture
+def recheck(two_groups, tmp_path):
+    """The same participants' results, under a changed study file."""
+    root, out = two_groups[0], shutil.copytree(two_groups[1], tmp_path / "out")
+
+    def run(text):
+        (tmp_path / "study.toml").write_text(text)
+        return check(root, out, tmp_path / "study.toml")
+
+    return out, run
+
+
+def finding(out, region, effect, analysis="main", contrast="value"):
+    def own(table):
+        keys = table[["region", "effect", "analysis", "contrast"]]
+        return table[(keys == [region, effect, analysis, contrast]).all(axis=1)]
+
+    return own(read(out)).set_index("variant"), own(read(out, Output.ROBUSTNESS_VERDICTS)).iloc[0]
+
+
+def test_a_group_difference_that_is_only_in_the_signals_spread_is_exposed(two_groups):
+    _, out, checked = two_groups
+    plain = smf.ols("artefact_main_value_mean ~ group", checked.measures).fit()
+    assert plain.pvalues.iloc[1] < 0.001
+    rows, verdict = finding(out, "artefact", "group")
+    assert rows.loc["centred", "outcome"] in ("vanishes", "shrinks")
+    assert "centred" in verdict.depends_on
+    assert "z-scoring signals whose spread differs" in verdict.sentence
+    assert any("depend on a choice of analysis" in note.text for note in checked.notes)
+    # Per unit of signal, everyone was given about 10.
+    assert finding(out, "artefact", "mean")[0].loc["centred", "estimate"] == pytest.approx(10, rel=0.1)
+
+
+def test_a_planted_group_difference_survives_every_variant(two_groups):
+    _, out, checked = two_groups
+    rows, verdict = finding(out, "genuine", "group")
+    assert list(rows.index) == VARIANTS
+    assert (rows["low"] > 0).all()
+    assert verdict.verdict == "holds"
+    assert verdict.sentence in checked.html
+
+
+def test_habituation_is_told_from_a_learning_signal(two_groups):
+    rows, verdict = finding(two_groups[1], "habituating", "mean")
+    assert rows.loc["main", "p"] < 0.001
+    assert "trial_in_block" in verdict.depends_on
+
+
+def test_the_comparison_picks_what_generated_each_region(two_groups):
+    table = read(two_groups[1], Output.NEURAL_COMPARISON)
+    favoured = table[table["protected_exceedance"] > 0.95].set_index("region")["model"].to_dict()
+    assert favoured == dict(zip(REGIONS, ["rw", "rw", "trial_in_block", "kalman", "none"], strict=True))
+
+
+@pytest.mark.parametrize("region", REGIONS)
+def test_the_main_variant_is_the_regression_of_the_regions_mean(two_groups, region):
+    _, out, checked = two_groups
+    model, rows = smf.ols(f"{region}_main_value_mean ~ group", checked.measures).fit(), finding(out, region, "group")[0]
+    expected = [model.params.iloc[1], *model.conf_int().iloc[1]]
+    np.testing.assert_allclose(rows.loc["voxelwise", ["estimate", "low", "high"]].astype(float), expected, rtol=1e-8)
+    # The maps have a noise model per voxel, and the series one for all regions.
+    main = rows.loc["main", ["estimate", "low", "high"]].astype(float)
+    np.testing.assert_allclose(main, expected, atol=0.3 * model.bse.iloc[1])
+
+
+def test_reliability_is_high_only_where_people_differ(two_groups):
+    table = read(two_groups[1], Output.RELIABILITY).set_index("measure")
+    assert list(table.index) == ["learning_rate", "genuine_main_value_mean", "silent_main_value_mean"]
+    assert (table["reliability"][:2] > 0.7).all()
+    assert table.loc["silent_main_value_mean", "low"] == 0
+
+
+def test_further_analyses_and_regions_of_the_group_level(recheck):
+    out, run = recheck
+    further = """
+        found = { contrast = "value", within = "genuine", p = 0.01 }
+        [group.analyses.older]
+        subset = "age > 25"
+        covariates = ["age"]
+        contrasts = ["twice", "cueOnset"]
+        [group.paired]
+        twice = "2 * value"
+    """
+    measures = run(STUDY.replace("silent_main", "found_main") + further).measures
+    rows, verdict = finding(out, "found", "group", "older", "twice")
+    assert list(rows["p"].dropna().index) == ["main", "model_fit", "leave_one_out"]
+    assert rows["note"].dropna().str.contains("only at the group level").all()
+    assert verdict.variants == 2
+    older, formula = measures[measures["age"] > 25], "I(2 * found_main_value_mean) ~ group + age"
+    without = [smf.ols(formula, older.drop(index=person)).fit() for person in older.index]
+    expected = [smf.ols(formula + more, older).fit() for more in ("", " + model_fit")]
+    expected.append(min(without, key=lambda model: model.tvalues.iloc[1]))
+    for (_, row), model in zip(rows.dropna(subset="p").iterrows(), expected, strict=True):
+        np.testing.assert_allclose(
+            [row.estimate, row.p, row.n], [model.params.iloc[1], model.pvalues.iloc[1], model.nobs]
+        )
+    assert rows.loc["leave_one_out", "left_out"] == older.index[without.index(expected[-1])]
+
+    paired = finding(out, "genuine", "group", "older", "twice")[0]
+    assert paired.loc["main", "estimate"] == pytest.approx(paired.loc["voxelwise", "estimate"], rel=0.02)
+    event = finding(out, "genuine", "mean", "older", "cueOnset")[0]
+    assert list(event["note"].dropna().index) == ["centred"]
+    assert "no time series" in read(out, Output.RELIABILITY)["note"].iloc[-1]
+
+
+def test_an_unrelated_change_redoes_nothing_and_turning_it_off_leaves_nothing(recheck):
+    out, run = recheck
+    before = {file: file.stat().st_mtime_ns for file in out.glob("group/r[eo][lb]*")}
+    assert len(before) == 6
+    html = run(STUDY.replace("[regions]", 'other = "age ~ group"\n[regions]')).html
+    assert {file: file.stat().st_mtime_ns for file in before} == before
+    assert html.count("<img") >= 6
+    assert "Robustness" not in run(STUDY + "[robustness]\nenabled = false").html
+    assert not contents(out, "group/r[eo][lb]*") | contents(out, "group/neural*")
+
+
+def test_a_changed_phenotype_is_tested_afresh(two_groups, tmp_path):
+    root, out = (shutil.copytree(folder, tmp_path / folder.name) for folder in two_groups[:2])
+    swap = {"control": "patient", "patient": "control"}
+    edit_tsv(root / "participants.tsv", lambda table: table.assign(group=table["group"].map(swap)))
+    check(root, out)
+    before, after = (finding(folder, "genuine", "group")[0]["estimate"] for folder in (two_groups[1], out))
+    pd.testing.assert_series_equal(after, -before)
+
+
+def test_the_group_level_checks_robustness_by_default(small_results):
+    table, verdicts = read(small_results), read(small_results, Output.ROBUSTNESS_VERDICTS)
+    assert list(table)[:9] == ["region", "glm", "contrast", "effect", "variant", "estimate", "low", "high", "p"]
+    assert set(verdicts["effect"]) == {"mean", "caps"}
+    assert (table["p"].isna() == table["note"].notna()).all()
+    assert "Robustness" in (small_results / "group.html").read_text()
