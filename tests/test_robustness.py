@@ -109,6 +109,7 @@ def test_further_analyses_and_regions_of_the_group_level(recheck):
     assert list(rows["p"].dropna().index) == ["main", "model_fit", "leave_one_out"]
     assert rows["note"].dropna().str.contains("only at the group level").all()
     assert verdict.variants == 2
+    assert verdict.sentence.endswith("Its regressors were not varied.")
     older, formula = measures[measures["age"] > 25], "I(2 * found_main_value_mean) ~ group + age"
     without = [smf.ols(formula, older.drop(index=person)).fit() for person in older.index]
     expected = [smf.ols(formula + more, older).fit() for more in ("", " + model_fit")]

@@ -168,12 +168,13 @@ def table_of(estimate, se, unit=1.0, region="amygdala"):
         ((1.0, 2.5, 0.1), "vanishes", "depends", "(10% of its size)"),
         ((0.3, 0.1), "shrinks", "shrinks", "owes most of its size to z-scoring"),
         ((-0.8, 0.25), "reverses", "depends", "reverses with"),
+        ((np.nan, np.nan), "", "uncertain", "could not be estimated with centred modulators"),
     ],
 )
 def test_verdicts_allow_for_units_and_for_lost_power(variant, outcome, verdict, words):
     judged = judge(table_of(*variant), 0.05)
     found = summarise(judged).iloc[0]
-    assert (judged["outcome"][1], found.verdict) == (outcome, verdict)
+    assert (judged["outcome"].fillna("")[1], found.verdict) == (outcome, verdict)
     assert words in found.sentence
 
 

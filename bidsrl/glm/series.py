@@ -13,6 +13,8 @@ from bidsrl.design.modulators import FLAT
 from bidsrl.glm.noise import lagged_products, order_for, whiten, whitening_filters
 from bidsrl.glm.run import RunEstimates
 
+Columns = Mapping[str, Mapping[str, np.ndarray]]  # by run and name, (version, volume)
+
 
 @dataclass(frozen=True, eq=False)
 class SeriesRun:

@@ -98,5 +98,5 @@ def _record(results: Refitted, participant: str, refit: Refit) -> None:
     if results.contrasts:
         results.effects[participant] = refit.effects(list(results.contrasts.values()))
         results.spreads[participant] = {label: refit.spread(one) for label, one in results.contrasts.items()}
-    if results.variants.learned:
-        results.evidence[participant] = refit.evidence()
+    if results.variants.learned and (evidence := refit.evidence()) is not None:
+        results.evidence[participant] = evidence

@@ -8,17 +8,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.algebra import basis
 from bidsrl.design.contrasts import Contrast, Row
 from bidsrl.design.estimation import plan_estimation
 from bidsrl.design.matrix import Onsets, modulated_columns, place_onsets
 from bidsrl.design.modulators import as_heights, moments
 from bidsrl.design.task import Task
 from bidsrl.glm.combine import pool_runs
-from bidsrl.glm.series import SeriesRun
+from bidsrl.glm.series import Columns, SeriesRun
+from bidsrl.robustness.comparison import log_evidence
 from bidsrl.robustness.variants import TIME, Variants, Version, added
-
-Columns = Mapping[str, Mapping[str, np.ndarray]]  # by run and name, (version, volume)
 
 
 def contrast_effects(
@@ -60,36 +58,16 @@ class Refit:
             spreads.append(moments(heights[:, rows, column, None])[1].ravel())
         return np.mean(spreads, axis=0) if spreads else np.ones(len(heights))
 
-    def evidence(self) -> np.ndarray:
-        """(model, region): −AIC / 2 of each model's signals, less that of the GLM without them.
-
-        The likelihood ratio is in its score form, which needs only the noise of that smaller GLM, so every model
-        is judged against the same. A signal has one coefficient for all runs.
-        """
+    def evidence(self) -> np.ndarray | None:
+        """(model, region), unless none of their events has a signal of the model."""
         # Orthogonalising changes no model's fit, but would mix its signals into the columns that all share.
-        task, versions = replace(self.variants.task, orthogonalise=False), list(self.variants.models.values())
-        signals, columns = {*self.variants.learned.values(), added(TIME)}, self._columns(task, *self._gather(versions))
+        task = replace(self.variants.task, orthogonalise=False)
+        events, signals = {event.name: event for event in task.events}, {*self.variants.learned.values(), added(TIME)}
         cells = {(one.event, one.cell): None for placed in self._placed.values() for one in placed if one.cell}
-        events = {event.name: event for event in task.events}
-        names = [
-            one.name for name, cell in cells for one in task.regressors(events[name], cell) if one.signal in signals
-        ]
-        scores, informations = [], []
-        for name, run in self.runs.items():
-            own, absent = columns[name], np.zeros((len(versions), len(run.series)))
-            shared = [column[0] for key, column in own.items() if key not in names and column[0].any()]
-            vectors = basis(run.clean(np.reshape(shared, (-1, len(run.series))).T)).vectors
-            left, noise = run.residuals(vectors)
-            tested = np.moveaxis(run.clean(np.stack([own.get(key, absent).T for key in names], axis=-1)), 1, 0)
-            tested = tested - vectors @ (vectors.T @ tested)
-            # A run that lacks a region adds nothing to it.
-            weight = np.nan_to_num(1 / noise)
-            scores.append((tested.mT @ np.nan_to_num(left) * weight).mT)
-            informations.append((tested.mT @ tested)[:, None] * weight[:, None, None])
-        sizes, axes = np.linalg.eigh(np.sum(informations, axis=0))
-        counted = sizes > 1e-12 * sizes[..., -1:]
-        squares = np.einsum("mrs,mrsa->mra", np.sum(scores, axis=0), axes) ** 2 / np.where(counted, sizes, np.inf)
-        return np.where(counted.any(axis=(0, 2)), squares.sum(axis=-1) / 2 - counted.sum(axis=-1), np.nan)
+        regressors = [one for name, cell in cells for one in task.regressors(events[name], cell)]
+        columns = self._columns(task, *self._gather(list(self.variants.models.values())))
+        names = [one.name for one in regressors if one.signal in signals]
+        return log_evidence(self.runs, columns, names) if names else None
 
     @cached_property
     def _rows(self) -> dict[str, np.ndarray]:

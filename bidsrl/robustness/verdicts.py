@@ -57,16 +57,26 @@ def judge(table: pd.DataFrame, alpha: float) -> pd.DataFrame:
 
 def summarise(judged: pd.DataFrame) -> pd.DataFrame:
     """A row per finding."""
-    by_finding = defaultdict(list)
-    for row in judged[judged["p"].notna() & (judged["variant"] != variants.MAIN)].itertuples():
+    by_finding, is_main = defaultdict(list), judged["variant"] == variants.MAIN
+    for row in judged[judged["unit"].notna() & ~is_main].itertuples():  # those that apply
         by_finding[tuple(getattr(row, name) for name in FINDING)].append(row)
-    main = judged[judged["p"].notna() & (judged["variant"] == variants.MAIN)]
-    verdicts = [_verdict(row, by_finding[tuple(getattr(row, name) for name in FINDING)]) for row in main.itertuples()]
+    main, verdicts = judged[judged["p"].notna() & is_main], []
+    for row in main.itertuples():
+        tried = by_finding[tuple(getattr(row, name) for name in FINDING)]
+        verdict, causes, sentence = _verdict(row, others := [one for one in tried if not np.isnan(one.p)])
+        verdicts.append((verdict, len(others), causes, sentence + ("" if verdict == ABSENT else _gaps(tried))))
     table = main[[*FINDING, "estimate", "p"]].assign(q_fdr=correct(main["p"].to_numpy(), len(main), "fdr"))
     return table.join(pd.DataFrame(verdicts, main.index, ["verdict", "variants", "depends_on", "sentence"]))
 
 
-def _verdict(main: Any, others: Sequence[Any]) -> tuple[str, int, str | None, str]:
+def _gaps(tried: Sequence[Any]) -> str:
+    """What a reader might otherwise take to have been tested."""
+    failed = [words_for(row.variant)[0] for row in tried if np.isnan(row.p)]
+    gaps = f" It could not be estimated with {_and(failed)}." if failed else ""
+    return gaps + " Its regressors were not varied." * all(row.variant in (VOXELWISE, FIT, OMISSION) for row in tried)
+
+
+def _verdict(main: Any, others: Sequence[Any]) -> tuple[str, str | None, str]:
     what = (
         f"the mean of {main.contrast}" if main.effect == "mean" else f"the effect of {main.effect} on {main.contrast}"
     )
@@ -78,9 +88,9 @@ def _verdict(main: Any, others: Sequence[Any]) -> tuple[str, int, str | None, st
 
     if main.outcome == ABSENT:
         only = f", though it is with {_and(list(map(named, having(APPEARS))))}" if having(APPEARS) else ""
-        return ABSENT, len(others), None, f"{start} is not significant{only}."
+        return ABSENT, None, f"{start} is not significant{only}."
     if not others:
-        return UNCERTAIN, 0, None, f"{start} could not be tested in any variant."
+        return UNCERTAIN, None, f"{start} could not be tested in any variant."
     unsure, failed = list(map(_sized, having(IMPRECISE))), having(VANISHES, REVERSES, SHRINKS)
     lost = f"loses significance with {_and(unsure)}, which a lack of power can explain" if unsure else ""
     if failed:
@@ -89,10 +99,10 @@ def _verdict(main: Any, others: Sequence[Any]) -> tuple[str, int, str | None, st
         )
         causes = _and(list(dict.fromkeys(words_for(row.variant)[1] for row in failed)))
         how = _and([f"{row.outcome} with {_sized(row)}" for row in failed]) + (lost and f"; it also {lost}")
-        return verdict, len(others), ", ".join(row.variant for row in failed), f"{start} {claim} {causes}: it {how}."
+        return verdict, ", ".join(row.variant for row in failed), f"{start} {claim} {causes}: it {how}."
     if unsure:
-        return UNCERTAIN, len(others), None, f"{start} is uncertain: it {lost}."
-    return HOLDS, len(others), None, f"{start} holds in all {len(others)} variants that apply."
+        return UNCERTAIN, None, f"{start} is uncertain: it {lost}."
+    return HOLDS, None, f"{start} holds in all {len(others)} variants that apply."
 
 
 def named(row: Any) -> str:
