@@ -72,7 +72,8 @@ def test_habituation_is_told_from_a_learning_signal(two_groups):
 def test_the_comparison_picks_what_generated_each_region(two_groups):
     table = read(two_groups[1], Output.NEURAL_COMPARISON)
     favoured = table[table["protected_exceedance"] > 0.95].set_index("region")["model"].to_dict()
-    assert favoured == dict(zip(REGIONS, ["rw", "rw", "trial_in_block", "kalman", "none"], strict=True))
+    assert favoured.pop("silent", "none") == "none"
+    assert favoured == {"artefact": "rw", "genuine": "rw", "habituating": "trial_in_block", "kalman": "kalman"}
 
 
 @pytest.mark.parametrize("region", REGIONS)

@@ -18,6 +18,7 @@ from bidsrl.design.task import Event, Task
 from bidsrl.glm.series import SeriesRun
 from bidsrl.report.page import Section
 from bidsrl.report.robustness import add_findings
+from bidsrl.robustness.comparison import Likelihood, compare_models, log_evidence
 from bidsrl.robustness.estimates import GroupEffect
 from bidsrl.robustness.refit import Refit
 from bidsrl.robustness.reliability import WITHIN_RUN, agreement, region_halves
@@ -76,16 +77,36 @@ def test_centred_effects_are_per_unit_of_signal():
     assert [refit.variants.why_idle(rival, [one]) for one in contrasts[:2]] == [None, "The model has no associability."]
 
 
+def likelihoods(signals, gain):
+    """Each of the series stands for a participant."""
+    refit = participant(TASK, lambda rows: gain * rows[signals].sum(axis=1), series=2000, sd=1)[0]
+    return refit.likelihood(refit.variants.compared(refit.trials)), list(refit.variants.models)
+
+
 def test_a_further_regressor_wins_nothing_from_noise():
-    evidence = participant(TASK, lambda rows: 0 * rows["value"], series=4000, sd=1)[0].evidence()
-    # Each regressor gains half a χ² on one degree of freedom, and costs 1. Four standard errors are under 0.07.
-    np.testing.assert_allclose(evidence.mean(axis=1), [-1, -0.5, -0.5], atol=0.07)
+    (score, information), _ = likelihoods([], 0)
+    totals = [
+        log_evidence(Likelihood(score[own], information[own])).sum(axis=0) for own in np.split(np.arange(2000), 80)
+    ]
+    large, small, _ = np.mean(totals, axis=0)
+    assert large < small < 0
 
 
-@pytest.mark.parametrize(("signals", "winner"), [(["value", "associability"], 0), (["model:small/value"], 1)])
-def test_the_evidence_favours_the_generating_model_whatever_its_size(signals, winner):
-    evidence = participant(TASK, lambda rows: 4 * rows[signals].sum(axis=1), series=200, sd=0.5)[0].evidence()
-    assert (evidence.argmax(axis=0) == winner).mean() > 0.6
+@pytest.mark.parametrize(
+    ("signals", "winner"), [(["value", "associability"], "large"), (["model:small/value"], "small")]
+)
+def test_the_generating_model_wins_whatever_its_size_though_each_participant_is_weak(signals, winner):
+    everyone, models = likelihoods(signals, 0.8)
+    table = compare_models(everyone, models).set_index("model")
+    assert table.loc[winner, "log_evidence"] < 3
+    assert table.loc[winner, "protected_exceedance"] > 0.95
+
+
+def test_the_evidence_is_the_density_of_an_estimate_under_the_others_population():
+    estimates = np.random.default_rng(0).normal(1, 2, 10)
+    found = log_evidence(Likelihood(4 * estimates[:, None, None], np.full((10, 1, 1, 1), 4.0)))
+    expected = stats.norm.logpdf(estimates[0], estimates[1:].mean(), estimates[1:].std())
+    assert found[0, 0] == pytest.approx(expected - stats.norm.logpdf(estimates[0], 0, 0.5))
 
 
 def test_halves_of_one_run_share_its_effect_and_none_of_its_noise():

@@ -13,6 +13,7 @@ from bidsrl.core.records import Note
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.group_regions import KEY, GroupRegions, measure_names, region_columns
+from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.measures import column_names
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.regression_plan import REGIONS, plan_regressions
@@ -67,8 +68,13 @@ def _uses(plan: Plan, fit: Fit, measures: pd.DataFrame) -> list[Use]:
 
 def _write(plan: Plan, fit: Fit, regions: GroupRegions, uses: list[Use], step: Step) -> list[Note]:
     wanted, rows = {use.measure for use in uses}, []
-    with thread_pool(1):
-        halves = dict(_of_parameters(plan, fit, wanted)) | dict(_of_regions(plan, regions, wanted))
+    parameters = set(column_names(fit.parameters))
+    people = {person for use in uses if use.measure not in parameters for person in use.participants}
+    jobs = [job for job in regions.jobs.values() if job.participant in people]
+    with thread_pool(plan.options.nprocs) as pool:
+        # The fits leave the interpreter free for the regions.
+        fitted = pool.submit(lambda: dict(_of_parameters(plan, fit, wanted)))
+        halves = dict(_of_regions(plan, jobs, wanted)) | fitted.result()
     for use in uses:
         row: dict[str, object] = {"measure": use.measure, "regressions": ", ".join(use.regressions)}
         if (own := halves.get(use.measure)) is None:
@@ -94,16 +100,16 @@ def _of_parameters(plan: Plan, fit: Fit, wanted: set[str]) -> Iterator[tuple[str
         yield from ((str(name), own) for name, own in table.groupby("measure"))
 
 
-def _of_regions(plan: Plan, regions: GroupRegions, wanted: set[str]) -> Iterator[tuple[str, pd.DataFrame]]:
+def _of_regions(plan: Plan, jobs: list[Job], wanted: set[str]) -> Iterator[tuple[str, pd.DataFrame]]:
     """An eigenvariate has no time series of its own, so the region's mean stands in."""
-    names, having = measure_names(plan), with_series(plan, regions.jobs)
+    names, having = measure_names(plan), with_series(plan)
     keys = [key for key, name in names.items() if key[0] in having and {name, f"{name}_mean"} & wanted]
     for glm in plan.imaging.glms:
         ours = [(region, label) for region, name, label in keys if name == glm.name]
         contrasts = [one for one in glm.effects if any(label == one.label for _, label in ours)]
         found = {
-            person: region_halves(runs, contrasts)
-            for person, job in regions.jobs.items()
+            job.participant: region_halves(runs, contrasts)
+            for job in jobs
             if contrasts and (runs := read_runs(job, glm, having))
         }
         for region, label in ours:

@@ -10,7 +10,7 @@ from bidsrl.core.machine import Progress, thread_pool
 from bidsrl.core.records import Note
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest, discard_others
-from bidsrl.pipeline.analyses import tested_columns
+from bidsrl.pipeline.analyses import MAIN, tested_columns
 from bidsrl.pipeline.effects import in_subset
 from bidsrl.pipeline.group_regions import GroupRegions
 from bidsrl.pipeline.plan import Plan
@@ -19,11 +19,11 @@ from bidsrl.pipeline.robustness_series import Refitted, further_modulators, refi
 from bidsrl.pipeline.robustness_tests import estimate_variants
 from bidsrl.report.page import Page
 from bidsrl.report.robustness import add_comparison, add_findings, add_reliability
-from bidsrl.robustness.comparison import compare_models
+from bidsrl.robustness.comparison import Likelihood, compare_models
 from bidsrl.robustness.verdicts import judge, summarise
 
 STEP, SECTION = "group_robustness", "Robustness"
-FEWEST_COMPARED = 2
+FEWEST_COMPARED = 5
 
 
 def check_robustness(
@@ -36,7 +36,7 @@ def check_robustness(
     step = _variants_step(plan, fit, regions, measures, group, progress)
     if step.holds(Output.ROBUSTNESS):
         tables = step.read(Output.ROBUSTNESS), step.read(Output.ROBUSTNESS_VERDICTS)
-        group_only = [name for name in plan.imaging.regions if name not in with_series(plan, regions.jobs)]
+        group_only = [name for name in plan.imaging.regions if name not in with_series(plan)]
         add_findings(page[SECTION], *tables, group_only, alpha, settings.plots)
     if step.holds(Output.NEURAL_COMPARISON):
         add_comparison(page[SECTION], step.read(Output.NEURAL_COMPARISON))
@@ -63,10 +63,12 @@ def _variants_step(
     step.begin(group.provenance)
     notes = []
     if regions.jobs and plan.imaging.regions:
-        refitted = refit_all(plan, fit, regions.jobs, further, progress)
+        samples = {one.name: in_subset(measures, one.settings.subset, "")[0].index for one in plan.imaging.analyses}
+        jobs = {name: job for name, job in regions.jobs.items() if any(name in own for own in samples.values())}
+        refitted = refit_all(plan, fit, jobs, further, progress)
         with thread_pool(1):
             notes = _write_findings(plan, estimate_variants(plan, measures, refitted), step)
-        _write_comparison(refitted, in_subset(measures, settings.subset, "")[0].index, step)
+            _write_comparison(refitted, samples[MAIN], step)
     step.finish(notes)
     return step
 
@@ -91,10 +93,11 @@ def _write_findings(plan: Plan, estimates: pd.DataFrame, step: Step) -> list[Not
 def _write_comparison(refitted: Mapping[str, Refitted], people: pd.Index, step: Step) -> None:
     tables = []
     for glm, own in refitted.items():
-        evidence = np.array([values for person, values in own.evidence.items() if person in people])
-        for place, region in enumerate(own.regions if len(evidence) else ()):
-            table = pd.DataFrame(evidence[..., place], columns=list(own.variants.models)).dropna()
-            if len(table) >= FEWEST_COMPARED:
-                tables.append(pd.DataFrame([{"region": region, "glm": glm}]).join(compare_models(table), how="cross"))
+        everyone = [likelihood for person, likelihood in own.likelihoods.items() if person in people]
+        for place, region in enumerate(own.regions):
+            having = [(score[place], information[place]) for score, information in everyone if score[place].any()]
+            if len(having) >= FEWEST_COMPARED:
+                table = compare_models(Likelihood(*map(np.array, zip(*having, strict=True))), list(own.variants.models))
+                tables.append(pd.DataFrame([{"region": region, "glm": glm}]).join(table, how="cross"))
     if tables:
         step.table(Output.NEURAL_COMPARISON, pd.concat(tables))

@@ -19,6 +19,8 @@ from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.model_checks import like_main
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.series import MEAN
+from bidsrl.regions.definitions import Functional, made_from
+from bidsrl.robustness.comparison import Likelihood
 from bidsrl.robustness.refit import Refit
 from bidsrl.robustness.signals import choose_draws, other_signals
 from bidsrl.robustness.variants import FURTHER, Variants, added
@@ -31,14 +33,15 @@ class Refitted:
     variants: Variants
     contrasts: dict[str, Contrast]  # those that are tested
     regions: list[str]  # those that have time series
+    compared: list[str]  # the regressors that the models differ in
     effects: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by contrast, (version, region)
     spreads: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by contrast, for each version
-    evidence: dict[str, np.ndarray] = field(default_factory=dict)  # (model, region)
+    likelihoods: dict[str, Likelihood] = field(default_factory=dict)
 
 
-def with_series(plan: Plan, jobs: Mapping[str, Job]) -> list[str]:
-    """The regions that the participant level made."""
-    return [name for name in plan.imaging.regions if any(name in job.regions for job in jobs.values())]
+def with_series(plan: Plan) -> list[str]:
+    """The regions that the participant level makes."""
+    return [name for name, sources in made_from(plan.imaging.regions, Functional).items() if not sources]
 
 
 def read_runs(job: Job, glm: FirstLevel, regions: Sequence[str]) -> dict[str, SeriesRun]:
@@ -63,14 +66,15 @@ def refit_all(
     plan: Plan, fit: Fit, jobs: Mapping[str, Job], further: pd.DataFrame, progress: Progress
 ) -> dict[str, Refitted]:
     """By GLM."""
-    count, regions = 0 if fit.method == "mle" else plan.study.robustness.draws, with_series(plan, jobs)
+    count, regions = 0 if fit.method == "mle" else plan.study.robustness.draws, with_series(plan)
     models = {model.name: _learned(model) for model in (plan.behaviour.model, *plan.rivals)}
     subjects, results = [subject for analysis in plan.imaging.analyses for subject in analysis.subjects], {}
+    trials = plan.behaviour.trials.assign(**plan.imaging.further)
     for glm in plan.imaging.glms:
         of_group, labels = glm.settings.parameters == "group", [s.weights for s in subjects if s.glm == glm.name]
         variants = Variants(glm.task, of_group, plan.behaviour.model.name, models, count, list(further))
         tested = {one.label: one for one in glm.effects if any(one.label in own for own in labels)}
-        results[glm.name] = Refitted(variants, tested, regions)
+        results[glm.name] = Refitted(variants, tested, regions, variants.compared(trials))
     if not regions:
         return results
 
@@ -98,5 +102,5 @@ def _record(results: Refitted, participant: str, refit: Refit) -> None:
     if results.contrasts:
         results.effects[participant] = refit.effects(list(results.contrasts.values()))
         results.spreads[participant] = {label: refit.spread(one) for label, one in results.contrasts.items()}
-    if results.variants.learned and (evidence := refit.evidence()) is not None:
-        results.evidence[participant] = evidence
+    if results.compared:
+        results.likelihoods[participant] = refit.likelihood(results.compared)

@@ -57,9 +57,8 @@ def add_comparison(section: Section, table: pd.DataFrame) -> None:
     section.table(
         wide.round(3).assign(favoured=best).reset_index(),
         f"Protected exceedance; a model is favoured from {CONVINCING}. Each has those of the GLM's signals that are "
-        f"its own, and pays for each regressor by AIC. `{NO_MODEL}` has no learning signal: it wins where signals are "
-        "too weak to show in single participants, even if the group mean is not 0. "
-        f"`{TIME}` has only that count in their place.",
+        "its own, and predicts each participant's series from other participants' coefficients, so a further regressor "
+        f"gains nothing by itself. `{NO_MODEL}` has no learning signal, and `{TIME}` has that count in their place.",
     )
 
 

@@ -1,6 +1,7 @@
 """Which learning model's signals best explain a region's time series."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,38 +11,65 @@ from bidsrl.fitting.selection import select_models
 from bidsrl.glm.series import Columns, SeriesRun
 from bidsrl.robustness.variants import NO_MODEL
 
-NEGLIGIBLE = 1e-12  # of the information about a model's best determined coefficient
+FOLDS = 10
 
 
-def log_evidence(runs: Mapping[str, SeriesRun], columns: Columns, signals: Sequence[str]) -> np.ndarray:
-    """(model, region): −AIC / 2 of each model's `signals` columns, less that of the GLM without them.
+class Likelihood(NamedTuple):
+    """Of the signals' coefficients b, over that of the GLM without them: exp(score · b − b · information · b / 2).
 
-    The likelihood ratio is in its score form, which needs only the noise of that smaller GLM, so every model is
-    judged against the same. A signal has one coefficient for all runs.
+    The noise is that of the smaller GLM, so every model is judged against the same. Both are 0 for a signal that a
+    model lacks, and in a region that the participant lacks.
     """
-    scores, informations = zip(*(_score(run, columns[name], signals) for name, run in runs.items()), strict=True)
-    sizes, axes = np.linalg.eigh(np.sum(informations, axis=0))
-    counted = sizes > NEGLIGIBLE * sizes[..., -1:]
-    squares = np.einsum("mrs,mrsa->mra", np.sum(scores, axis=0), axes) ** 2 / np.where(counted, sizes, np.inf)
-    return np.where(counted.any(axis=(0, 2)), squares.sum(axis=-1) / 2 - counted.sum(axis=-1), np.nan)
+
+    score: np.ndarray  # (..., model, signal)
+    information: np.ndarray  # (..., model, signal, signal)
 
 
-def _score(run: SeriesRun, columns: Mapping[str, np.ndarray], signals: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The (model, region, signal) gradient of the log-likelihood at 0, and its information; 0 for a missing region."""
-    shared = [column[0] for name, column in columns.items() if name not in signals and column[0].any()]
-    vectors = basis(run.clean(np.transpose(shared))).vectors
-    residuals, noise = run.residuals(vectors)
-    absent = np.zeros_like(next(iter(columns.values())))
-    tested = np.moveaxis(run.clean(np.stack([columns.get(name, absent).T for name in signals], axis=-1)), 1, 0)
-    tested, weight = tested - vectors @ (vectors.T @ tested), np.nan_to_num(1 / noise)
-    return (tested.mT @ np.nan_to_num(residuals) * weight).mT, (tested.mT @ tested)[:, None] * weight[:, None, None]
+def likelihood_of(runs: Mapping[str, SeriesRun], columns: Columns, signals: Sequence[str]) -> Likelihood:
+    """By region. `columns` have a version for each model, and a signal has one coefficient for all runs."""
+    scores, informations = [], []
+    for name, run in runs.items():
+        own, absent = columns[name], np.zeros_like(next(iter(columns[name].values())))
+        shared = [column[0] for key, column in own.items() if key not in signals and column[0].any()]
+        vectors = basis(run.clean(np.transpose(shared))).vectors
+        residuals, noise = run.residuals(vectors)
+        tested = np.moveaxis(run.clean(np.stack([own.get(key, absent).T for key in signals], axis=-1)), 1, 0)
+        tested = tested - vectors @ (vectors.T @ tested)
+        scores.append(np.einsum("mvs,vr->rms", tested, np.nan_to_num(residuals / noise), optimize=True))
+        informations.append(np.multiply.outer(np.nan_to_num(1 / noise), tested.mT @ tested))
+    return Likelihood(np.sum(scores, axis=0), np.sum(informations, axis=0))
 
 
-def compare_models(evidence: pd.DataFrame) -> pd.DataFrame:
-    """From participants × models, each relative to a GLM with no learning signal, to a row per model.
+def log_evidence(everyone: Likelihood) -> np.ndarray:
+    """(participant, model), with the coefficients integrated over a population that other participants estimate.
 
-    That GLM competes too. Otherwise a region that follows no model would choose the one with the fewest signals.
+    Nothing is fitted to the series that it predicts, so a further regressor gains nothing from noise.
     """
-    evidence = evidence.assign(**{NO_MODEL: 0.0})
+    evidence, folds = np.empty(everyone.score.shape[:2]), np.arange(len(everyone.score)) % FOLDS
+    for fold in np.unique(folds):
+        mean, sd = _population(*(part[folds != fold] for part in everyone))
+        score, information = (part[folds == fold] for part in everyone)
+        left = score - _times(information, mean)
+        precision = np.eye(sd.shape[-1]) + information * sd[..., None] * sd[..., None, :]
+        gained = np.vecdot(sd * left, _times(np.linalg.inv(precision), sd * left)) - np.linalg.slogdet(precision)[1]
+        evidence[folds == fold] = (np.vecdot(mean, score + left) + gained) / 2
+    return evidence
+
+
+def _population(score: np.ndarray, information: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The (model, signal) mean and SD of the coefficients. The variance is what noise leaves of the scores' own."""
+    mean = _times(np.linalg.pinv(information.sum(axis=0), 1e-10), score.sum(axis=0))
+    excess = (score - _times(information, mean)) ** 2 - np.diagonal(information, axis1=-2, axis2=-1)
+    variance = _times(np.linalg.pinv((information**2).sum(axis=0), 1e-10), excess.sum(axis=0))
+    return mean, np.sqrt(variance.clip(0))
+
+
+def _times(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def compare_models(everyone: Likelihood, models: Sequence[str]) -> pd.DataFrame:
+    """In one region. The GLM with no signal competes too, or a region that follows none would have to choose one."""
+    evidence = pd.DataFrame(log_evidence(everyone), columns=models).assign(**{NO_MODEL: 0.0})
     chosen = select_models(evidence)[["frequency", "exceedance", "protected_exceedance"]]
     return chosen.assign(log_evidence=evidence.mean(), se=evidence.sem(), n=len(evidence)).reset_index()

@@ -15,8 +15,8 @@ from bidsrl.design.modulators import as_heights, moments
 from bidsrl.design.task import Task
 from bidsrl.glm.combine import pool_runs
 from bidsrl.glm.series import Columns, SeriesRun
-from bidsrl.robustness.comparison import log_evidence
-from bidsrl.robustness.variants import TIME, Variants, Version, added
+from bidsrl.robustness.comparison import Likelihood, likelihood_of
+from bidsrl.robustness.variants import Variants, Version
 
 
 def contrast_effects(
@@ -58,16 +58,11 @@ class Refit:
             spreads.append(moments(heights[:, rows, column, None])[1].ravel())
         return np.mean(spreads, axis=0) if spreads else np.ones(len(heights))
 
-    def evidence(self) -> np.ndarray | None:
-        """(model, region), unless none of their events has a signal of the model."""
+    def likelihood(self, signals: Sequence[str]) -> Likelihood:
+        """Of the regressors that the compared models differ in."""
         # Orthogonalising changes no model's fit, but would mix its signals into the columns that all share.
-        task = replace(self.variants.task, orthogonalise=False)
-        events, signals = {event.name: event for event in task.events}, {*self.variants.learned.values(), added(TIME)}
-        cells = {(one.event, one.cell): None for placed in self._placed.values() for one in placed if one.cell}
-        regressors = [one for name, cell in cells for one in task.regressors(events[name], cell)]
-        columns = self._columns(task, *self._gather(list(self.variants.models.values())))
-        names = [one.name for one in regressors if one.signal in signals]
-        return log_evidence(self.runs, columns, names) if names else None
+        task, versions = replace(self.variants.task, orthogonalise=False), list(self.variants.models.values())
+        return likelihood_of(self.runs, self._columns(task, *self._gather(versions)), signals)
 
     @cached_property
     def _rows(self) -> dict[str, np.ndarray]:

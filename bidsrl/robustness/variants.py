@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import pandas as pd
+
 from bidsrl.design.contrasts import Contrast
 from bidsrl.design.task import Task
 
@@ -102,6 +104,12 @@ class Variants:
             rivals[TIME] = {added(TIME): added(TIME)}
         rivals = {name: rest | own for name, own in rivals.items() if own}
         return {name: Version(own, "z") for name, own in ({self.model: self.main.columns} | rivals).items()}
+
+    def compared(self, trials: pd.DataFrame) -> list[str]:
+        """The regressors that those models differ in. `trials` are everyone's."""
+        task, signals = self.task, {*self.learned.values(), added(TIME)} if self.learned else set()
+        cells = [(event, cell) for event in task.events for cell, _ in task.places(event, trials)]
+        return [one.name for event, cell in cells for one in task.regressors(event, cell) if one.signal in signals]
 
     def why_idle(self, variant: Variant, contrasts: Sequence[Contrast]) -> str | None:
         """Why the variant does not apply to a sum of contrasts, if it does not."""

@@ -42,7 +42,7 @@ COLUMNS: dict[Output, dict[str, str]] = {
         "frequency": "The expected share of the population whose region follows the model.",
         "exceedance": "The probability that the model is the commonest.",
         "protected_exceedance": "The same, allowing that all the models may be equally common.",
-        "log_evidence": "The participants' mean of −AIC/2, less that of `none`.",
+        "log_evidence": "The participants' mean cross-validated log evidence, less that of `none`.",
         "se": "The standard error of that mean.",
         "n": "The participants compared.",
     },
