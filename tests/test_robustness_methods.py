@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
-from support_robustness import TR, VOLUMES, evoked, noise
+from support_robustness import TR, VOLUMES, evoked, noise, play
 
 from bidsrl.design.contrasts import list_contrasts
 from bidsrl.design.convolve import Timing
@@ -16,12 +16,13 @@ from bidsrl.design.matrix import build_design, task_columns
 from bidsrl.design.modulators import heights_of
 from bidsrl.design.task import Event, Task
 from bidsrl.glm.series import SeriesRun
+from bidsrl.models.registry import find_model
 from bidsrl.report.page import Section
 from bidsrl.report.robustness import add_findings
 from bidsrl.robustness.comparison import Likelihood, compare_models, log_evidence
 from bidsrl.robustness.estimates import GroupEffect
 from bidsrl.robustness.refit import Refit
-from bidsrl.robustness.reliability import WITHIN_RUN, agreement, region_halves
+from bidsrl.robustness.reliability import WITHIN_RUN, agreement, parameter_halves, region_halves
 from bidsrl.robustness.signals import choose_draws
 from bidsrl.robustness.variants import Variants, added
 from bidsrl.robustness.verdicts import judge, summarise
@@ -115,6 +116,16 @@ def test_halves_of_one_run_share_its_effect_and_none_of_its_noise():
     assert method == WITHIN_RUN
     np.testing.assert_allclose(halves.mean(axis=1), 5 * refit.trials["value"].std(), rtol=0.05)
     assert abs(np.corrcoef(halves)[0, 1]) < 4 / np.sqrt(2000)
+
+
+def test_halves_of_people_who_learn_alike_do_not_agree():
+    random, model = np.random.default_rng(0), find_model("rw")
+    trials = pd.concat([play(0.3, random).assign(participant_id=person) for person in range(30)], ignore_index=True)
+    fixed, free = model.split({})
+    halves = parameter_halves(trials, model, SimpleNamespace(scaling=None, fixed=fixed, free=free, shared=[]), 0)
+    rates = halves[:, free.index("learning_rate") :: len(free)]
+    np.testing.assert_allclose(np.median(rates, axis=1), 0.3, atol=0.08)
+    assert abs(stats.spearmanr(*rates).statistic) < 3 / np.sqrt(30)
 
 
 def test_reliability_is_the_share_of_true_variance_in_the_whole():
