@@ -14,6 +14,7 @@ COMMANDS = {
     "demo": "simulate a small study, run both levels, and print where the report is",
     "simulate": "write a synthetic BIDS study, its derivatives, its study file and the planted truth",
     "init": "print a commented study file, drafted from a dataset's own columns",
+    "power": "simulate a planned study: recovery, collinearity and power against sample size",
     "models": "list the learning models, their parameters and their signals",
 }
 
@@ -109,8 +110,48 @@ def _command_parser(command: str) -> Parser:
         parser.option("study", type=Path, metavar="FILE", help="the study file that describes those events")
         parser.option("participants", type=Number(int, 2, 10_000), metavar="N", help="(default: as in the source)")
         parser.option("voxel-size", type=Number(float, 2, 10), default=4.0, metavar="MM", help="(default: 4)")
+        parser.option("cohorts", action="store_true", help="add the paper's further cohorts")
         _add_seed(parser)
+    if command == "power":
+        _add_power(parser)
     return parser
+
+
+def _add_power(parser: Parser) -> None:
+    def many(name: str, number: Number, metavar: str, text: str) -> None:
+        parser.option(name, type=number, nargs="+", metavar=metavar, help=text)
+
+    def one(name: str, number: Number, metavar: str, text: str) -> None:
+        parser.option(name, type=number, metavar=metavar, help=text)
+
+    parser.option("task", help="brown (the default) or homan; with --pilot, its task if it has several")
+    parser.option("pilot", type=Path, metavar="BIDS_DIR", help="use this dataset's sequences, timing and behaviour")
+    parser.option("pilot-outputs", type=Path, metavar="DIR", help="use its results: the fit, and a symptom's effects")
+    parser.option("region", metavar="NAME", help="estimate the responses and noise from this region of those results")
+    parser.option("derivatives", type=Path, metavar="DIR", help="the pilot's fMRIPrep outputs, if not in their place")
+    parser.option("study", type=Path, metavar="FILE", help="the study file (default: the task's or the pilot's)")
+    parser.option("model", metavar="NAME", help="the learning model, or a .py file with your own")
+    parser.option("glm", metavar="NAME", help="the study's GLM (default: its first)")
+    many("participants", Number(int, 5, 2000), "N", "sample sizes (default: 25 50 75 100)")
+    many("trials", Number(int, 10, 5000), "N", "trials per participant (default: as in the task)")
+    many("effects", Number(float, 0, 0.95), "R", "correlations of a symptom with true values (default: 0.3 0.5)")
+    parser.option(
+        "parameter",
+        nargs=3,
+        action="append",
+        metavar=("NAME", "MEDIAN", "SPREAD"),
+        help="a parameter's median, and its SD over people on the logit or log scale; may be repeated",
+    )
+    one("response-mean", Number(float, -100, 100), "X", "a region's mean response per SD of a modulator (default: 0.5)")
+    one("response-sd", Number(float, 0, 100), "X", "the SD of that response over people (default: 0.5)")
+    one("noise", Number(float, 0.001, 10), "PERCENT", "the SD of the region's noise (default: 0.3)")
+    one("autocorrelation", Number(float, 0, 0.95), "R", "of the noise, from one volume to the next (default: 0.3)")
+    one("repetition-time", Number(float, 0.3, 5), "SECONDS", "(default: the pilot's, or 2)")
+    one("studies", Number(int, 20, 20_000), "N", "simulated for each figure of power (default: 1000)")
+    one("batches", Number(int, 2, 1000), "N", "of simulated people, from which studies are drawn (default: 20)")
+    one("nprocs", Number(int, 1, 4096), "N", "cores to use (default: all)")
+    one("mem-mb", Number(int, 1, 2**30), "MB", "memory to use (default: all)")
+    _add_seed(parser)
 
 
 def _add_seed(parser: Parser) -> None:

@@ -44,6 +44,8 @@ def _run(command: str, settings: dict[str, Any], progress: Progress) -> str:
         return draft_study(settings["bids_dir"], settings["task"])
     if command == "simulate":
         return _simulate(progress, **settings)
+    if command == "power":
+        return _power(settings, progress)
     if command == "demo":
         return _demo(settings["folder"], progress)
     return _analyse(command, Options(**settings), progress)
@@ -76,18 +78,38 @@ def _simulate(
     study: Path | None,
     participants: int | None,
     voxel_size: float,
+    cohorts: bool,
     random_seed: int,
 ) -> str:
     if study and not events_from:
         raise refusal("--study describes an existing dataset's events.", "Add --events-from.", code=Exit.USAGE)
+    if cohorts and events_from:
+        raise refusal("--cohorts adds a paper's further cohorts.", "Leave out --events-from.", code=Exit.USAGE)
     from bidsrl.simulate.dataset import TRUTH, Simulation
 
     simulation = Simulation(folder, participants, voxel_size, seed=random_seed)
     if events_from:
         simulation.onto(events_from, study, progress)
     else:
-        simulation.of_task(task, progress)
+        simulation.of_task(task, progress, cohorts)
     return f"Study: {folder}\nPlanted truth: {folder / TRUTH}"
+
+
+def _power(settings: dict[str, Any], progress: Progress) -> str:
+    given = {name: value for name, value in settings.items() if value is not None}
+    for name, needed in (("pilot_outputs", "pilot"), ("derivatives", "pilot"), ("region", "pilot_outputs")):
+        if name in given and needed not in given:
+            cause, remedy = f"--{name} says something of a pilot.", f"Add --{needed}."
+            raise refusal(cause.replace("_", "-"), remedy.replace("_", "-"), code=Exit.USAGE)
+    try:
+        stated = {name: (float(median), float(spread)) for name, median, spread in given.pop("parameter", [])}
+    except ValueError:
+        remedy = "Write it like --parameter learning_rate 0.3 0.8."
+        raise refusal("A parameter's median or spread is not a number.", remedy, code=Exit.USAGE) from None
+    from bidsrl.pipeline.power import run_power
+    from bidsrl.pipeline.power_options import PowerOptions
+
+    return f"Report: {run_power(PowerOptions(**given, parameter=stated), progress)}"
 
 
 def _demo(folder: Path, progress: Progress) -> str:

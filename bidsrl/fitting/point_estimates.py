@@ -102,9 +102,9 @@ def _laplace_draws(setup: Setup, climber: Climber, mode: Mode, seed: int) -> np.
     return _natural(setup, raw.mT)
 
 
-def _importance_draws(
+def weighted_draws(
     setup: Setup, mode: Mode, mean: np.ndarray, spread: np.ndarray, seed: int
-) -> tuple[np.ndarray, float]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Half the proposals are from a widened Laplace approximation; half from the prior, to find other modes."""
     normal = np.random.default_rng(seed).normal(size=(2, WEIGHTED_DRAWS // 2, len(mean), 1))
     root = 1.3 * _root(mode)
@@ -113,7 +113,13 @@ def _importance_draws(
     whitened = np.einsum("crs,dsc->drc", np.linalg.inv(root), raw - mode.raw.T)
     laplace = -0.5 * (whitened**2).sum(axis=1) - np.linalg.slogdet(root)[1]
     log_weight = np.asarray(_log_likelihoods(setup.likelihood, raw, setup.data)) + prior - np.logaddexp(prior, laplace)
-    weight = special.softmax(np.nan_to_num(log_weight, nan=-np.inf), axis=0)
+    return raw, special.softmax(np.nan_to_num(log_weight, nan=-np.inf), axis=0)
+
+
+def _importance_draws(
+    setup: Setup, mode: Mode, mean: np.ndarray, spread: np.ndarray, seed: int
+) -> tuple[np.ndarray, float]:
+    raw, weight = weighted_draws(setup, mode, mean, spread, seed)
     picks = np.array([np.searchsorted(own, (np.arange(DRAWS) + 0.5) / DRAWS) for own in weight.cumsum(axis=0).T])
     return _natural(setup, np.take_along_axis(raw, picks.T[:, None], 0)), float((1 / (weight**2).sum(axis=0)).min())
 
