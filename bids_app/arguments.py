@@ -147,7 +147,7 @@ def _add_power(parser: Parser) -> None:
     one("noise", Number(float, 0.001, 10), "PERCENT", "the SD of the region's noise (default: 0.3)")
     one("autocorrelation", Number(float, 0, 0.95), "R", "of the noise, from one volume to the next (default: 0.3)")
     one("repetition-time", Number(float, 0.3, 5), "SECONDS", "(default: the pilot's, or 2)")
-    one("studies", Number(int, 20, 20_000), "N", "simulated for each figure of power (default: 1000)")
+    one("studies", Number(int, 20, 5000), "N", "simulated for each figure of power (default: 1000)")
     one("batches", Number(int, 2, 1000), "N", "of simulated people, from which studies are drawn (default: 20)")
     one("nprocs", Number(int, 1, 4096), "N", "cores to use (default: all)")
     one("mem-mb", Number(int, 1, 2**30), "MB", "memory to use (default: all)")

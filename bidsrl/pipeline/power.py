@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,7 +53,7 @@ def run_power(options: PowerOptions, progress: Progress = silent) -> Path:
     """Returns the report."""
     _claim_folder(options)
     planned = plan_power(options, progress)
-    lengths = sorted(set(options.trials)) or [None]
+    lengths: Sequence[int | None] = sorted(set(options.trials)) if options.trials else [None]
     # Every length is cast before any is simulated, so that one that is too short is refused at once.
     casts = [cast(planned.pilot.trials, max(options.participants), n, np.random.default_rng(0)) for n in lengths]
     tables, flags = [], list(planned.flags)
@@ -101,7 +101,12 @@ def plan_power(options: PowerOptions, progress: Progress) -> Planned:
     stated = pd.Series(sorted({0.0, *options.effects})).rename(lambda _: "stated")
     on_parameters, on_responses = (pd.DataFrame(dict.fromkeys(own.index, stated)) for own in (spreads, of_responses))
     if options.pilot_outputs and (effects := PilotEffects.read(options.pilot_outputs, plan)):
-        on_parameters = pd.concat([on_parameters, effects.on_parameters(spreads)])
+        if plan.study.model.priors == "default":
+            on_parameters = pd.concat([on_parameters, effects.on_parameters(spreads)])
+        else:
+            flags.append(
+                "The papers' priors put the pilot's effects on parameters on other scales, so they are not used."
+            )
         if found:
             on_responses = pd.concat([on_responses, effects.on_responses(found.responses, of_responses)])
         flags.append(
@@ -122,7 +127,7 @@ def _simulate(planned: Planned, sequences: pd.DataFrame, trials: int, progress: 
     # Recovery takes most of the fitting, and needs fewer people than power does.
     sizes, thorough = sorted(set(options.participants)), max(2, options.batches // 2)
     batches = [Batch(n, seed, *shared, sizes if n < thorough else []) for n, seed in enumerate(seeds)]
-    megabytes = 600 + sum(len(own.table) for own in planned.populations[:1]) * sizes[-1] // 2
+    megabytes = 600 + len(planned.populations[0].table) * sizes[-1] // 2
     task, results = f"Simulating batches of {sizes[-1]} people with {trials} trials", []
     progress(task, 0, len(batches))
     for result in run_jobs(simulate_batch, batches, plan.options, megabytes=megabytes, name=lambda _: "a batch"):

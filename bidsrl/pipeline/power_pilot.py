@@ -19,7 +19,7 @@ from bidsrl.glm.noise import lagged_products, whitening_filters
 from bidsrl.models.lanes import conditions_of
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.writing import sidecar_of
-from bidsrl.pipeline.effects import design_for
+from bidsrl.pipeline.effects import design_for, in_subset
 from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.power_options import PowerOptions
@@ -55,7 +55,7 @@ def read_region(options: PowerOptions, plan: Plan, glm: FirstLevel, contrasts: S
             if column in table:
                 designs[run.name] = design = _read_design(Output.DESIGN.path(root, run=run, glm=glm.name))
                 series[run.name] = np.tile(table[[column]].to_numpy(), len(contrasts))
-                noise.append((*_noise(table[[column]].to_numpy(), design), design.timing.repetition_time))
+                noise.append((*estimate_noise(table[[column]].to_numpy(), design), design.timing.repetition_time))
         if designs:
             (effects[person],), (variances[person],), _ = measure(designs, series, contrasts, 1)
     if len(effects) < FEWEST_PEOPLE:
@@ -85,7 +85,7 @@ def _read_design(file: Path) -> Design:
     return Design(table.drop(columns=removed.columns), table[[]], removed, timing, censored.to_numpy())
 
 
-def _noise(series: np.ndarray, design: Design) -> tuple[float, float]:
+def estimate_noise(series: np.ndarray, design: Design) -> tuple[float, float]:
     """The variance and lag-one autocorrelation of the noise, of both of which the residuals show too little."""
     vectors = design.basis.vectors
     squares, lagged = lagged_products(residuals(series, vectors), 1)
@@ -105,13 +105,16 @@ class PilotEffects(NamedTuple):
     @classmethod
     def read(cls, root: Path, plan: Plan) -> "PilotEffects | None":
         group = plan.study.group
-        if not group.effects or not all(one.path(root).exists() for one in (Output.MEASURES, Output.EFFECTS)):
+        if not all(one.path(root).exists() for one in (Output.MEASURES, Output.EFFECTS)):
+            return None
+        tested = set(_read(Output.EFFECTS.path(root))["effect"])
+        if not (name := next((name for name in group.effects if name in tested), None)):
             return None
         measures = _read(Output.MEASURES.path(root)).drop_duplicates("participant_id").set_index("participant_id")
-        design = design_for(group.effects[0], group.covariates, measures)
+        design = design_for(name, group.covariates, in_subset(measures, group.subset, name)[0])
         if len(design.tested) > 1:
             return None
-        return cls(root, group.effects[0], design.table[design.tested[0]], design.table.drop(columns=design.tested))
+        return cls(root, name, design.table[design.tested[0]], design.table.drop(columns=design.tested))
 
     def on_parameters(self, spreads: pd.Series) -> pd.DataFrame:
         table = _read(Output.EFFECTS.path(self.root))

@@ -38,7 +38,7 @@ def share(hits: np.ndarray) -> Estimate:
 def average(values: np.ndarray, low: float, high: float) -> Estimate:
     """Of a value from each batch, which lies between `low` and `high`."""
     half = special.stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
-    return Estimate(values.mean(), *np.clip(values.mean() + np.array([-half, half]), low, high), len(values))
+    return Estimate(values.mean(), max(values.mean() - half, low), min(values.mean() + half, high), len(values))
 
 
 def partial_t(measured: np.ndarray, symptoms: np.ndarray, covariates: np.ndarray) -> tuple[np.ndarray, int]:
