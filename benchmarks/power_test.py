@@ -51,7 +51,7 @@ def compare(task, studies):
         tests = [partial_t(own, symptom[:, None], np.empty((PARTICIPANTS, 0))) for own in (scores[seed] @ weights).T]
         quick = special.ndtri(special.stdtr(tests[0][1], caution * np.ravel([t for t, _ in tests])))
         table = sampled(population, trials, symptom, seed)
-        yield table.assign(quick_z=quick, quick_rejects=abs(quick) > EDGE, effect=effect)
+        yield table.rename_axis("parameter").assign(quick_z=quick, quick_rejects=abs(quick) > EDGE, effect=effect)
 
 
 def summary(table):
@@ -72,5 +72,5 @@ def summary(table):
 
 if __name__ == "__main__":
     results = pd.concat(compare(sys.argv[1] if sys.argv[1:] else "brown", int(sys.argv[2]) if sys.argv[2:] else 30))
-    for key in ("effect", "name"):
+    for key in ("effect", "parameter"):
         print(results.groupby(key).apply(summary).round(2).to_string(), end="\n\n")

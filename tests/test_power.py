@@ -7,7 +7,7 @@ from support import bidsrl_cli, contents, read_json, read_tsv
 
 from bidsrl.core.problems import Exit
 
-SMALL = ["--participants", 6, "--trials", 50, "--studies", 600, "--batches", 6, "--effects", 0.9]
+SMALL = ["--participants", 6, "--trials", 50, "--studies", 600, "--batches", 6, "--effects", 0.9, "--noise", 0.05]
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +48,9 @@ def test_it_writes_a_described_table_and_a_report_that_warns_of_the_pilot(planne
 def test_power_is_about_five_percent_at_no_effect_and_rises_with_one(planned):
     table = read_tsv(planned[1] / "power.tsv").query("basis == 'stated'")
     power = table.pivot_table("estimate", ["measure", "target"], "effect")
-    # The mean of 4,800 tests has a standard error of 0.003.
+    # The mean of 3,600 tests has a standard error of 0.004.
     assert power.loc["region_power", 0].mean() == pytest.approx(0.05, abs=0.01)
-    assert power.loc["region_power", 0.9].max() > 0.2
+    assert power.loc["region_power", 0.9].max() > 0.3
     # With six people the prior still counts, and makes the hierarchy cautious.
     assert 0 < power.loc["parameter_power", 0].mean() < 0.06
 

@@ -12,14 +12,14 @@ import pandas as pd
 
 from bidsrl import __version__
 from bidsrl.core.machine import Progress, silent
-from bidsrl.core.problems import Exit, refusal
+from bidsrl.core.problems import Exit, listing, refusal
 from bidsrl.outputs.glossary import describe
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.writing import sidecar_of, write_bytes, write_json, write_table
 from bidsrl.pipeline.effects import variables_of
 from bidsrl.pipeline.execution import run_jobs
 from bidsrl.pipeline.power_options import PowerOptions
-from bidsrl.pipeline.power_pilot import PilotEffects
+from bidsrl.pipeline.power_pilot import LARGEST_EFFECT, PilotEffects
 from bidsrl.pipeline.power_plan import Pilot, plan_populations, read_pilot
 from bidsrl.pipeline.power_region import plan_region
 from bidsrl.report.power import Assumptions, power_report
@@ -114,6 +114,11 @@ def plan_power(options: PowerOptions, progress: Progress) -> Planned:
             "one that was picked for being large is too large. Plan on the safeguard, or on the smallest effect that "
             "would matter."
         )
+        both = pd.concat([own[own.index == "pilot"] for own in (on_parameters, on_responses)], axis=1)
+        if capped := list(both.columns[(both.abs() >= LARGEST_EFFECT).any()]):
+            flags.append(
+                f"The pilot's effect on {listing(capped)} is as large as people's whole spread. Do not plan on it."
+            )
     elif options.pilot_outputs:
         flags.append("The pilot's group level has no test of a single effect, so only stated effects are simulated.")
     return Planned(options, scanned, populations, region, covariates, on_parameters, on_responses, flags)
