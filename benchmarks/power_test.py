@@ -66,11 +66,12 @@ def summary(table):
             "SD of z, NUTS": table["z"].std(),
             "SD of z, quick": table["quick_z"].std(),
             "correlation of z": table["z"].corr(table["quick_z"]),
+            "slope of NUTS on quick": table["z"].cov(table["quick_z"]) / table["quick_z"].var(),
         }
     )
 
 
 if __name__ == "__main__":
-    results = pd.concat(compare(sys.argv[1] if sys.argv[1:] else "brown", int(sys.argv[2]) if sys.argv[2:] else 30))
+    results = pd.concat(compare(sys.argv[1] if sys.argv[1:] else "brown", int(sys.argv[2]) if sys.argv[2:] else 20))
     for key in ("effect", "parameter"):
         print(results.groupby(key).apply(summary).round(2).to_string(), end="\n\n")
