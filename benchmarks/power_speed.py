@@ -19,5 +19,5 @@ if __name__ == "__main__":
     print(f"{run.seconds:.0f} s; {run.megabytes:.0f} MB in the largest process")
     null = 100 * table[table["effect"] == 0].groupby(["measure", "target"])["estimate"].mean()
     print("Percent rejected at no effect:", null.groupby("measure").agg(["min", "mean", "max"]).round(1), sep="\n")
-    rest = table[table["effect"] != 0].fillna({"effect": "", "participants": 0})
+    rest = table[table["effect"] != 0].fillna({"effect": 0, "participants": 0})  # 0 where a measure has none
     print(rest.pivot_table("estimate", ["measure", "target", "effect"], "participants").round(2).to_string())
