@@ -42,7 +42,7 @@ def test_it_writes_a_described_table_and_a_report_that_warns_of_the_pilot(planne
     assert set(table["basis"].dropna()) == {"stated", "pilot", "safeguard"}
     assert ((table["low"] <= table["estimate"]) & (table["estimate"] <= table["high"])).all()
     assert "come from 8 participants" in report
-    assert report.count("data:image/png") == 3
+    assert report.count("data:image/svg+xml") == 3
 
 
 def test_power_is_about_five_percent_at_no_effect_and_rises_with_one(planned):
