@@ -10,6 +10,8 @@ import pandas as pd
 
 from bidsrl.core.names import snake_case
 
+OF_GROUP = "_group"  # ends the column of a signal at the group's mean parameters
+
 
 class Cell(NamedTuple):
     """The trials of an event that share their regressors."""

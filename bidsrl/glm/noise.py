@@ -1,6 +1,7 @@
 """Autoregressive noise, estimated from residuals without their bias (Worsley et al. 2002, NeuroImage 15:1)."""
 
 import math
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -108,14 +109,14 @@ class Precision:
         self.pairs = list(combinations_with_replacement(range(len(taps)), 2))
         self.weights = np.array([taps[j] * taps[k] for j, k in self.pairs])  # (operator, class)
 
-    def apply(self, columns: np.ndarray) -> np.ndarray:
-        """(operator, time, column): each operator applied to the columns."""
+    def apply(self, columns: np.ndarray) -> Iterator[np.ndarray]:
+        """Each operator applied to the (time, column) array."""
         n = len(columns)
-        applied = np.zeros((len(self.pairs), *columns.shape))
-        for out, (j, k) in zip(applied, self.pairs, strict=True):
+        for j, k in self.pairs:
+            applied = np.zeros_like(columns)
             for first, second in {(j, k), (k, j)}:
-                out[first : n - second] += columns[second : n - first]
-        return applied
+                applied[first : n - second] += columns[second : n - first]
+            yield applied
 
     def squares(self, series: np.ndarray) -> np.ndarray:
         """(operator, voxel): each operator's quadratic form of each series."""

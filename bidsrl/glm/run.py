@@ -66,10 +66,10 @@ def fit_run(
     classes, observed = noise_classes(_smoothed_autocorrelation(products, usable, mask, voxel_size), rank)
     taps = whitening_filters(observed, vectors)
     precision = Precision(taps)
-    applied = precision.apply(vectors)
-    covariance = np.linalg.inv(np.tensordot(precision.weights.T, vectors.T @ applied, 1))
+    information = np.array([vectors.T @ applied for applied in precision.apply(vectors)])
+    covariance = np.linalg.inv(np.tensordot(precision.weights.T, information, 1))
     unit_covariance = contrasts @ covariance @ contrasts.T
-    operators = applied.transpose(0, 2, 1).reshape(-1, series.volumes).astype(np.float32)
+    operators = np.hstack(list(precision.apply(vectors.astype(np.float32)))).T
     covariance, all_weights = covariance.astype(np.float32), precision.weights.astype(np.float32)
 
     effect, noise = np.empty((len(contrasts), series.voxels), np.float32), np.empty_like(mean)

@@ -7,7 +7,7 @@ import pandas as pd
 from bidsrl.core.problems import Problem, Problems, refusal, suggest
 from bidsrl.design.contrasts import Contrast, list_contrasts
 from bidsrl.design.defaults import default_modulators
-from bidsrl.design.task import Event, Task, onset_column
+from bidsrl.design.task import OF_GROUP, Event, Task, onset_column
 from bidsrl.inputs.confounds import filters_itself
 from bidsrl.inputs.trials import Behaviour
 from bidsrl.models.lanes import visits
@@ -15,7 +15,6 @@ from bidsrl.study.imaging import Glm
 
 # The columns of the events files go under these prefixes, which keep them apart from the model's signals.
 NUMBER, LABEL = "number:", "label:"
-OF_GROUP = "_group"
 COUNTS = ("trial_number", "block_number", "trial_in_block")
 MOST_SPLITS = 3
 

@@ -24,6 +24,7 @@ from bidsrl.pipeline.model_checks import check_models
 from bidsrl.pipeline.plan import EVERYTHING, Plan
 from bidsrl.pipeline.region_measures import cautions, measure_regions
 from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
+from bidsrl.pipeline.robustness import check_robustness
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
 from bidsrl.report.finding import with_units
 from bidsrl.report.group import GroupPage
@@ -90,6 +91,7 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
     regressions = [with_units(finding, descriptions) for finding in regressions]
     write_regressions(plan, regressions, recovery.set_index("column"), step, page)
     describe_regressions(page.methods, regressions)
+    notes += check_robustness(plan, fit, regions, measures, step, page, progress)
 
     every = list(dict.fromkeys([*plan.notes, *(note for job in jobs for note in job.steps.notes), *notes]))
     excluded = [(note.participant, note.excluded_from, note.text) for note in every if note.excluded_from]

@@ -13,6 +13,7 @@ from bidsrl.core.fit import Fit
 from bidsrl.core.grid import Grid
 from bidsrl.core.problems import refusal
 from bidsrl.core.records import Note, Run
+from bidsrl.design.task import OF_GROUP
 from bidsrl.inputs.fmriprep import Scan
 from bidsrl.inputs.images import read_volume
 from bidsrl.inputs.model_file import model_from_option
@@ -22,7 +23,7 @@ from bidsrl.models.model import Model
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.behaviour import fit_notes
-from bidsrl.pipeline.glm_plan import OF_GROUP, FirstLevel
+from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.pipeline.plan import Plan
 from bidsrl.regions.definitions import Region
 

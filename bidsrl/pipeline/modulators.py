@@ -1,10 +1,11 @@
 """Step: a participant's trials with the model's signals, raw and z-scored."""
 
 from bidsrl.design.modulators import describe_signals, rescale
+from bidsrl.design.task import OF_GROUP
 from bidsrl.outputs.glossary.behaviour import SIGNALS
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
-from bidsrl.pipeline.glm_plan import LABEL, NUMBER, OF_GROUP
+from bidsrl.pipeline.glm_plan import LABEL, NUMBER
 from bidsrl.pipeline.job import Job
 
 FIRST = ["onset", "duration", "row"]

@@ -13,7 +13,7 @@ from bidsrl.pipeline.glm_plan import FurtherColumns, plan_glm
 from bidsrl.pipeline.power_options import PowerOptions
 from bidsrl.pipeline.power_pilot import PilotRegion, read_region
 from bidsrl.pipeline.power_plan import Pilot
-from bidsrl.simulate.brain import AUTOCORRELATION, UNSTEADY_VOLUMES, _confounds
+from bidsrl.simulate.brain import AUTOCORRELATION, UNSTEADY_VOLUMES, draw_confounds
 from bidsrl.simulate.derivatives import REPETITION_TIME
 from bidsrl.simulate.region import Acquisition, Region, volumes_for
 from bidsrl.study.imaging import Glm
@@ -80,7 +80,7 @@ def _simulated_scans(trials: pd.DataFrame, task: Task, settings: Glm, seconds: f
     acquisitions, random = {}, np.random.default_rng(0)
     for run, rows in trials.groupby("run"):
         timing = Timing(volumes_for(rows, task, seconds), seconds)
-        motion = _confounds(timing.volumes, random)
+        motion = draw_confounds(timing.volumes, random)
         censored = (motion["framewise_displacement"] > settings.censor_displacement) | (motion.index < UNSTEADY_VOLUMES)
         acquisitions[str(run)] = Acquisition(timing, motion[list(MOTION)], censored.to_numpy())
     return acquisitions

@@ -17,9 +17,13 @@ from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.reliability import measure_reliability
 from bidsrl.pipeline.robustness_series import Refitted, further_modulators, refit_all, with_series
 from bidsrl.pipeline.robustness_tests import estimate_variants
+from bidsrl.report.methods import Methods
 from bidsrl.report.page import Page
+from bidsrl.report.references import EXCEEDANCE
 from bidsrl.report.robustness import add_comparison, add_findings, add_reliability
+from bidsrl.report.style import spoken
 from bidsrl.robustness.comparison import Likelihood, compare_models
+from bidsrl.robustness.variants import DRAWS
 from bidsrl.robustness.verdicts import judge, summarise
 
 STEP, SECTION = "group_robustness", "Robustness"
@@ -38,12 +42,29 @@ def check_robustness(
         tables = step.read(Output.ROBUSTNESS), step.read(Output.ROBUSTNESS_VERDICTS)
         group_only = [name for name in plan.imaging.regions if name not in with_series(plan)]
         add_findings(page[SECTION], *tables, group_only, alpha, settings.plots)
+        _describe_variants(page.methods, tables[0], settings.draws)
     if step.holds(Output.NEURAL_COMPARISON):
         add_comparison(page[SECTION], step.read(Output.NEURAL_COMPARISON))
+        text = "Models were compared on each region's mean time series by their evidence, cross-validated over "
+        page.methods.say(
+            SECTION, f"{text}participants, and summarised by protected exceedance probabilities.", EXCEEDANCE
+        )
     halved = measure_reliability(plan, fit, regions, measures, group, f"{STEP}_reliability")
     if halved.holds(Output.RELIABILITY):
         add_reliability(page[SECTION], halved.read(Output.RELIABILITY))
+        text = "The reliability of the measures in regressions was the Spearman-Brown-corrected correlation of "
+        page.methods.say(SECTION, f"{text}their estimates from two halves of the trials or scans.")
     return step.notes + halved.notes
+
+
+def _describe_variants(methods: Methods, estimates: pd.DataFrame, draws: int) -> None:
+    ran = estimates.dropna(subset="estimate")["variant"].unique().tolist()
+    names = ", ".join(map(spoken, ran))
+    methods.say(
+        SECTION, f"Each effect in each region was estimated again under these variants of the analysis: {names}."
+    )
+    if DRAWS in ran:
+        methods.say(SECTION, f"Estimates from {draws} posterior draws of the parameters were pooled by Rubin's rules.")
 
 
 def _variants_step(

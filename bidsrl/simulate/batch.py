@@ -11,11 +11,10 @@ import pandas as pd
 from scipy import stats
 
 from bidsrl.core.fit import Fit
+from bidsrl.design.task import OF_GROUP
 from bidsrl.fitting.comparison import participant_criteria
 from bidsrl.simulate.population import Population
 from bidsrl.simulate.region import Region
-
-OF_GROUP = "_group"
 
 
 class Values(NamedTuple):

@@ -53,7 +53,7 @@ class Brain:
         self, regressors: np.ndarray, effects: np.ndarray, timing: Timing, random: np.random.Generator
     ) -> tuple[Nifti1Image, pd.DataFrame]:
         """A run in which (volume, regressor) evoke (regressor, voxel) percent, and its confounds."""
-        confounds = _confounds(timing.volumes, random)
+        confounds = draw_confounds(timing.volumes, random)
         percent = random.standard_normal((timing.volumes, len(self.baseline)), np.float32)
         percent *= NOISE * np.sqrt(1 - AUTOCORRELATION**2)
         for volume in range(1, timing.volumes):
@@ -71,7 +71,7 @@ class Brain:
         return image, confounds
 
 
-def _confounds(volumes: int, random: np.random.Generator) -> pd.DataFrame:
+def draw_confounds(volumes: int, random: np.random.Generator) -> pd.DataFrame:
     """A restless head with a rare jerk. Rotations are in radians, and displace at a radius of 50 mm."""
     moves = random.normal(size=(volumes, 6)) * random.lognormal(np.log(0.02), 0.3)
     moves[random.random(volumes) < 0.005] *= 12
