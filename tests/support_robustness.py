@@ -25,7 +25,7 @@ from bidsrl.pipeline.plan import make_plan
 from bidsrl.pipeline.process import process
 from bidsrl.pipeline.region_measures import measure_regions
 from bidsrl.pipeline.robustness import check_robustness
-from bidsrl.report.page import Page
+from bidsrl.report.group import GroupPage
 
 LEARNING_RATES = {"control": 0.12, "patient": 0.6}
 BLOCKS, BLOCK, TR, VOLUMES, SPACING = 6, 25, 2.0, 320, 20
@@ -147,7 +147,7 @@ def check(root, out, study=None):
                 process(job, 1)
     step = Step(out, "group", "", task=plan.task, space=next(iter(jobs.values())).scans[0].space_entities)
     step.begin(about)
-    sources, page = [*read_known(plan).sources, fitted_columns(plan, fit)], Page()
+    sources, page = [*read_known(plan).sources, fitted_columns(plan, fit)], GroupPage(plan.task)
     regions = define_regions(plan, jobs, join(sources, plan.participants)[0], step)
     measures = join([*sources, measure_regions(regions, about, [])[0]], plan.participants)[0]
     notes = check_robustness(plan, fit, regions, measures, step, page, silent)

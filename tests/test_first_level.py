@@ -10,7 +10,7 @@ from nilearn.glm.first_level import FirstLevelModel
 from nilearn.image import smooth_img
 from scipy import linalg, signal, stats
 from statsmodels.tsa.arima_process import arma_acovf
-from support import only, read_tsv
+from support import bidsrl_cli, edit_text, only, read_tsv
 
 from bidsrl.core.algebra import basis
 from bidsrl.design.convolve import Timing, convolve
@@ -31,6 +31,10 @@ def make_design(timing, censored=()):
     task = convolve(onsets, np.column_stack([np.ones(len(onsets)), random.normal(size=len(onsets))]), timing)
     motion = pd.DataFrame(random.normal(size=(timing.volumes, 6)).cumsum(axis=0)).add_prefix("motion")
     return build_design(dict(zip("ab", task.T, strict=True)), timing, motion, np.isin(range(len(task)), censored), 128)
+
+
+def white(observed, _):
+    return np.outer([1, 0], np.ones(observed.shape[1]))
 
 
 def noise(taps, length, voxels):
@@ -189,9 +193,7 @@ def test_a_run_of_7000_volumes_is_never_in_memory(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 def test_maps_equal_nilearns_given_the_same_noise_model(monkeypatch):
-    monkeypatch.setattr(
-        run_module, "whitening_filters", lambda observed, _: np.outer([1, 0], np.ones(observed.shape[1]))
-    )
+    monkeypatch.setattr(run_module, "whitening_filters", white)
     design, shape = make_design(Timing(120, 2.0)), (5, 4, 3)
     data = (900 + 9 * noise([1], 120, 60) + 30 * design.table[["b"]].to_numpy()).astype(np.float32)
     fit, mask = fit_series(data, design, shape), nibabel.Nifti1Image(np.ones(shape, np.uint8), np.eye(4))
@@ -210,22 +212,26 @@ def test_maps_equal_nilearns_given_the_same_noise_model(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-def test_written_maps_agree_with_nilearn_given_the_written_design(small_study, small_results):
-    folder, name = small_study / "derivatives/fmriprep/sub-01/func", "outcome_x_prediction_error_loss"
-    designs = [read_tsv(file) for file in sorted(small_results.glob("sub-01/func/*_design.tsv"))]
+def test_written_maps_equal_nilearns_given_the_written_design(study, results, monkeypatch):
+    monkeypatch.setattr(run_module, "whitening_filters", white)
+    edit_text(study / "code/bidsrl.toml", "[group]", "[glm.main]\nsmoothing = 0\n[group]")
+    assert bidsrl_cli(study, results, "participant", "--participant-label", "01").code == 0
+    folder, name = study / "derivatives/fmriprep/sub-01/func", "outcome_x_prediction_error_loss"
+    designs = [read_tsv(file) for file in sorted(results.glob("sub-01/func/*_design.tsv"))]
     mask = nibabel.load(only(folder, "*run-1*mask.nii.gz"))
     inside, runs = mask.get_fdata() > 0, []
-    for bold, design in zip(sorted(folder.glob("*bold.nii.gz")), designs, strict=True):
-        model = FirstLevelModel(mask_img=mask, smoothing_fwhm=6, noise_model="ar1").fit(bold, design_matrices=design)
+    for file, design in zip(sorted(folder.glob("*bold.nii.gz")), designs, strict=True):
+        bold = nibabel.load(file).get_fdata()
+        # nilearn's own scaling would count the censored volumes in the mean.
+        mean = bold[..., ~design.filter(like="censored").any(axis=1)].mean(axis=-1, keepdims=True)
+        model = FirstLevelModel(mask_img=mask, noise_model="ols", signal_scaling=False)
+        model.fit(nibabel.Nifti1Image(100 * bold / mean.clip(min=1), mask.affine), design_matrices=design)
         maps = model.compute_contrast((design.columns == name) * 1.0, output_type="all")
         runs.append([maps[kind].get_fdata()[inside] for kind in ("effect_size", "effect_variance")])
     # nilearn would weight the runs alike, so they are combined here.
     effects, variances = np.swapaxes(runs, 0, 1)
     effect = np.average(effects, axis=0, weights=1 / variances)
-    for ours, b in (("effect", effect), ("t", effect * np.sqrt((1 / variances).sum(axis=0)))):
-        written = nibabel.load(only(small_results, f"sub-01/func/*predictionErrorLoss_stat-{ours}_*.nii.gz"))
-        a = written.get_fdata()[inside]
-        # Not equal: nilearn's noise estimate is biased low.
-        assert np.corrcoef(a, b)[0, 1] > 0.99
-        assert a.std() == pytest.approx(b.std(), rel=0.1)
-        assert np.isnan(written.get_fdata()[~inside]).all()
+    for stat, expected in (("effect", effect), ("t", effect * np.sqrt((1 / variances).sum(axis=0)))):
+        written = nibabel.load(only(results, f"sub-01/func/*predictionErrorLoss_stat-{stat}_*.nii.gz")).get_fdata()
+        np.testing.assert_allclose(written[inside], expected, rtol=1e-4, atol=1e-4)
+        assert np.isnan(written[~inside]).all()

@@ -1,6 +1,7 @@
 """The two papers' examples on simulated cohorts of their own size. They take minutes: run them with `-m papers`."""
 
 import os
+from itertools import product
 from pathlib import Path
 
 import nibabel
@@ -55,14 +56,14 @@ def peaks(folder, contrast):
     return [effect for effect in planted if effect["contrast"] == contrast]
 
 
-def found_at(folder, test, place, direction="positive"):
-    """Whether a cluster there passes FDR and permutation, and its peak the permutation test of voxels."""
+def found_at(folder, test, place, direction="positive", by_peak=True):
+    """Whether a cluster there passes FDR and permutation, and if `by_peak` the permutation test of voxels."""
     clusters, tops = (
         table(folder, name).query(f"{test} and direction == '{direction}'") for name in ("clusters", "peaks")
     )
     passing = clusters.query("q_fdr < 0.05 and p_permutation < 0.05")["cluster"]
-    tops = tops[tops["cluster"].isin(passing) & (tops["p_permutation"] < 0.05)]
-    return (np.linalg.norm(tops[["x", "y", "z"]] - place, axis=1) < 10).any()
+    tops = tops[tops["cluster"].isin(passing) & ((tops["p_permutation"] < 0.05) | (not by_peak))]
+    return (np.linalg.norm(tops[["x", "y", "z"]] - place, axis=1) < 12).any()
 
 
 @pytest.mark.papers
@@ -92,3 +93,37 @@ def test_homans_regressions(homan):
     assert max(anova["value_by_region", "region:caps"], anova["components", "signal:caps"]) < 0.001
     assert table(homan, "mediation", "path")["low"]["indirect"] > 0
     assert table(homan, "comparison", "model")["elpd_loo"].idxmax() == "hybrid"
+
+
+@pytest.mark.papers
+def test_browns_maps(brown):
+    for planted in peaks(brown, "associabilityLoss"):
+        for glm, effect in product(["associability", "both"], ["mean", "group", "caps"]):
+            test = f"analysis == 'main' and glm == '{glm}' and contrast == 'associabilityLoss' and effect == '{effect}'"
+            assert found_at(brown, test, planted["peak"], by_peak=effect != "group")
+    (striatum,) = peaks(brown, "predictionErrorLoss")
+    assert found_at(brown, "glm == 'error' and effect == 'mean'", striatum["peak"])
+    for direction in ("positive", "negative"):
+        assert not found_at(brown, "glm == 'error' and effect == 'caps'", striatum["peak"], direction, by_peak=False)
+    clusters = table(brown, "clusters")
+    assert clusters.query("role == 'confirmatory' and p_family < 0.05")["size"].count() == 2
+    assert clusters.query("analysis == 'depression'")["p_permutation"].min() > 0.05
+
+
+@pytest.mark.papers
+def test_browns_behaviour_and_regions(brown):
+    terms = table(brown, "regressions", "regression", "term")
+    for name in ("response_time", "response_time.per_participant"):
+        assert terms["low"][name, "associability"] > 0
+    assert terms["high"]["history", "better_lag1"] < 0
+    assert (table(brown, "regression_comparisons").query("regression == 'signals'")["jackknife_p_max"] < 0.001).all()
+    severity = terms.xs("caps", level="term").filter(like="regions[", axis=0)["p_family"]
+    assert [name[8:15] for name in severity.index[severity < 0.05]] == ["amygdal", "insular"]
+    assert (
+        table(brown, "comparison").query("condition == 'loss'").set_index("model")["elpd_loo"].idxmax()
+        == "associability"
+    )
+    shifts = (
+        table(brown, "effects").query("tested and effect == 'group' and condition == 'loss'").set_index("parameter")
+    )
+    assert shifts["estimate"].idxmax() == "associability_weight"

@@ -214,6 +214,6 @@ def test_a_hundred_regions_give_a_few_plots_and_every_sentence():
     judged = judge(pd.concat([table_of(0.9, 0.25, region=f"r{n}") for n in range(100)], ignore_index=True), 0.05)
     verdicts, section = summarise(judged), Section()
     add_findings(section, judged, verdicts.assign(meaning="", primary=verdicts["region"] == "r70"), [], 0.05, plots=2)
-    assert sum("png" in block for block in section) == 2
+    assert sum("svg" in block for block in section) == 2
     assert section[1]["heading"].startswith("r70,")
     assert len(section[-1]["rows"]) == 98

@@ -26,6 +26,7 @@ def perform(job, threads):
     (job / str(attempts(job))).write_text(str(os.getpid()))
     kind = job.name.partition("-")[0]
     if kind == "dies" or (kind == "dies_once" and attempts(job) == 1):
+        time.sleep(1)  # long enough to be seen as a worker that had started
         os.kill(os.getpid(), signal.SIGKILL)
     if kind == "dies_sending" and attempts(job) == 1:
         signal.alarm(1)  # fatal, and due while the pipe is full

@@ -17,8 +17,8 @@ from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.reliability import measure_reliability
 from bidsrl.pipeline.robustness_series import Refitted, further_modulators, refit_all, with_series
 from bidsrl.pipeline.robustness_tests import estimate_variants
+from bidsrl.report.group import GroupPage
 from bidsrl.report.methods import Methods
-from bidsrl.report.page import Page
 from bidsrl.report.references import EXCEEDANCE
 from bidsrl.report.robustness import add_comparison, add_findings, add_reliability
 from bidsrl.report.style import spoken
@@ -31,7 +31,13 @@ FEWEST_COMPARED = 5
 
 
 def check_robustness(
-    plan: Plan, fit: Fit, regions: GroupRegions, measures: pd.DataFrame, group: Step, page: Page, progress: Progress
+    plan: Plan,
+    fit: Fit,
+    regions: GroupRegions,
+    measures: pd.DataFrame,
+    group: Step,
+    page: GroupPage,
+    progress: Progress,
 ) -> list[Note]:
     settings, alpha = plan.study.robustness, plan.study.group.alpha
     if not settings.enabled:

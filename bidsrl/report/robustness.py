@@ -33,7 +33,7 @@ def add_findings(
             "their regressors."
         )
     # Confirmatory tests first, and differences between people before group means.
-    shown = verdicts[significant | verdicts["primary"]].assign(of_mean=verdicts["effect"] == "mean")
+    shown = verdicts.assign(of_mean=verdicts["effect"] == "mean")[significant | verdicts["primary"]]
     shown = shown.assign(lesser=(shown["verdict"] == ABSENT) | ~(shown["primary"] | (shown["q_fdr"] < alpha)))
     shown = shown.sort_values(["lesser", "primary", "of_mean", "p"], ascending=[True, False, True, True])
     by_finding = table.dropna(subset="p").groupby(FINDING)
