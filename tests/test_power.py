@@ -105,6 +105,13 @@ def test_what_the_pilot_lacks_is_refused(planned, tmp_path, options, says):
     assert (result.code, says in result.text) == (Exit.USAGE, True)
 
 
+def test_a_pilots_responses_per_unit_of_signal_are_not_taken_for_those_per_sd(planned, tmp_path):
+    study = tmp_path / "centred.toml"
+    study.write_text('model = { name = "rw", method = "map", compare = [] }\nglm.main.scale = "centred"')
+    result = bidsrl_cli("power", tmp_path / "power", *planned[0], "--study", study)
+    assert (result.code, "is not z-scored" in result.text) == (Exit.USAGE, True)
+
+
 def test_it_never_writes_into_a_dataset(small_study, small_results, tmp_path):
     (tmp_path / "power.tsv").write_text("someone else's")
     assert bidsrl_cli("power", tmp_path).code == Exit.CANNOT_CREATE

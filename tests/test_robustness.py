@@ -121,6 +121,11 @@ def test_further_analyses_and_regions_of_the_group_level(recheck):
         )
     assert rows.loc["leave_one_out", "left_out"] == older.index[without.index(expected[-1])]
 
+    circular = read(out).query("region == 'found' and effect == 'mean'")
+    assert set(circular["analysis"]) == {"main", "older"}
+    assert circular["p"].isna().all()
+    assert circular["note"].str.contains("circular").all()
+
     paired = finding(out, "genuine", "group", "older", "twice")[0]
     assert paired.loc["main", "estimate"] == pytest.approx(paired.loc["voxelwise", "estimate"], rel=0.02)
     event = finding(out, "genuine", "mean", "older", "cueOnset")[0]

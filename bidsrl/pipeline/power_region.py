@@ -39,6 +39,9 @@ def plan_region(options: PowerOptions, pilot: Pilot) -> tuple[Pilot, Region | No
         return pilot, None, None, [f"GLM {name} has no modulator, so no region is simulated."]
     if "session" in pilot.trials and glm.task.sessions_apart:
         raise refusal(f"GLM {name} keeps sessions apart, and one session is simulated.", "Choose another with --glm.")
+    if options.region and settings.scale != "z":
+        cause = f"GLM {name} is not z-scored, so the pilot's responses are not per SD of their signals."
+        raise refusal(cause, "Choose another with --glm, or state the responses without --region.", code=Exit.USAGE)
     found = read_region(options, plan, glm, contrasts) if options.region else None
     stated = {key: value for key in DEFAULTS if (value := getattr(options, key)) is not None}
     sizes = DEFAULTS | (found.sizes if found else {}) | stated

@@ -54,7 +54,8 @@ def _uses(plan: Plan, fit: Fit, measures: pd.DataFrame) -> list[Use]:
     users = defaultdict[tuple[str, tuple[str, ...]], dict[str, None]](dict)
     for entry in plan_regressions(plan.study.regressions):
         for member in entry.members:
-            of_regions, used = member.settings.table == REGIONS, [name for name in member.modelled if name in ours]
+            of_regions = member.settings.table == REGIONS
+            used = [name for name in tables.with_sessions(member.modelled) if name in ours]
             if not used and not of_regions:
                 continue
             rows = in_subset(member, tables.get(member.settings.table, member.columns))

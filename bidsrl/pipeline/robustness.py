@@ -78,7 +78,7 @@ def _variants_step(
 ) -> Step:
     settings, measures = plan.study.group, measures.loc[list(regions.jobs)]
     tests = [
-        (one.name, one.subjects, one.effects, one.settings.covariates, one.settings.subset)
+        (one.name, one.subjects, one.effects, one.settings.covariates, one.settings.subset, one.settings.within)
         for one in plan.imaging.analyses
     ]
     rivals, further = [(model.name, model.source) for model in plan.rivals], further_modulators(plan)
@@ -94,7 +94,7 @@ def _variants_step(
         jobs = {name: job for name, job in regions.jobs.items() if any(name in own for own in samples.values())}
         refitted = refit_all(plan, fit, jobs, further, progress)
         with thread_pool(1):
-            notes = _write_findings(plan, estimate_variants(plan, measures, refitted), step)
+            notes = _write_findings(plan, estimate_variants(regions, measures, refitted), step)
             _write_comparison(refitted, samples[MAIN], step)
     step.finish(notes)
     return step

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 
 from bidsrl.core.problems import InputError
 from bidsrl.pipeline.analyses import Analysis, Subject, is_primary
-from bidsrl.pipeline.effects import columns_of, design_for, in_subset
-from bidsrl.pipeline.group_regions import measure_names
+from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset
+from bidsrl.pipeline.group_regions import GroupRegions, measure_names
 from bidsrl.pipeline.measures import MODEL_FIT
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.robustness_series import Refitted
@@ -22,6 +22,7 @@ from bidsrl.robustness.verdicts import FIT, OMISSION, VOXELWISE
 COLUMNS = ["region", "glm", "contrast", "effect", "variant", "estimate", "low", "high", "p", "analysis", "n", "unit"]
 FURTHER_COLUMNS = ["left_out", "note", "meaning", "primary"]
 NO_SERIES = "The region exists only at the group level, so it has no time series."
+CIRCULAR = "It is circular: these participants' own maps define the region."
 
 Rows = dict[str, Any]  # each a value, or one per region
 
@@ -38,6 +39,11 @@ class Values:
     def main(self) -> np.ndarray:
         return self.voxelwise.to_numpy() if self.versions is None else self.versions[0]
 
+    def without(self, regions: list[str]) -> "Values":
+        kept = ~self.voxelwise.columns.isin(regions)
+        versions = None if self.versions is None else self.versions[..., kept]
+        return replace(self, voxelwise=self.voxelwise.loc[:, kept], versions=versions)
+
     def by_sample(self, eligible: pd.Index) -> Iterator["Values"]:
         """Split into sets of regions that the same participants have."""
         present = np.isfinite(self.main + self.voxelwise.to_numpy()) & self.voxelwise.index.isin(eligible)[:, None]
@@ -51,9 +57,9 @@ class Values:
             yield Values(self.voxelwise.iloc[people, regions], versions, spreads)
 
 
-def estimate_variants(plan: Plan, measures: pd.DataFrame, refitted: Mapping[str, Refitted]) -> pd.DataFrame:
+def estimate_variants(regions: GroupRegions, measures: pd.DataFrame, refitted: Mapping[str, Refitted]) -> pd.DataFrame:
     """`measures` are of those who have maps."""
-    tables = []
+    plan, tables = regions.plan, []
     for analysis in plan.imaging.analyses:
         table = in_subset(measures, analysis.settings.subset, "")[0]
         for subject in analysis.subjects:
@@ -65,9 +71,13 @@ def estimate_variants(plan: Plan, measures: pd.DataFrame, refitted: Mapping[str,
                     "effect": effect,
                     "analysis": analysis.name,
                 }
-                names["primary"] = is_primary(plan.study.group, analysis.name, subject, effect)
+                primary = is_primary(plan.study.group, analysis.name, subject, effect)
                 complete = table[columns_of([effect, *analysis.settings.covariates])].dropna().index
-                for sample in (sample for own in values for sample in own.by_sample(complete)):
+                circular = [r for r in plan.imaging.regions if effect == MEAN and regions.defined_by(r) & set(complete)]
+                refused: Rows = {"variant": MAIN, "note": CIRCULAR, "primary": False}
+                tables += [pd.DataFrame([{"region": region} | names | refused]) for region in circular]
+                for sample in (sample for own in values for sample in own.without(circular).by_sample(complete)):
+                    names["primary"] = [primary and analysis.settings.within in (None, r) for r in sample.voxelwise]
                     rows = _test(analysis, subject, effect, table, sample, refitted[subject.glm])
                     tables += [pd.DataFrame({"region": sample.voxelwise.columns} | names | own) for own in rows]
     table = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=[*COLUMNS, *FURTHER_COLUMNS])
@@ -116,7 +126,8 @@ def _test(
         elif why := refitted.variants.why_idle(variant, contrasts):
             yield {"variant": variant.name, "note": why}
         else:
-            unit = values.spreads[places].mean() / values.spreads[0].mean()
+            used = np.isfinite(values.versions[places]).any(axis=2)
+            unit = (values.spreads[places] * used).sum() / (values.spreads[0] * used).sum() if used.any() else 1.0
             yield {"variant": variant.name, "unit": unit} | group.test(group.of(values.versions[places]))
     if values.versions is not None:
         yield {"variant": VOXELWISE, "unit": 1.0} | group.test(group.of(values.voxelwise.to_numpy()[None]))

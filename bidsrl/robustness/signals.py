@@ -1,11 +1,13 @@
 """Everyone's signals under other parameters and other models."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
 from bidsrl.core.fit import Fit
+from bidsrl.core.problems import InputError
 from bidsrl.fitting.fit import values_of
 from bidsrl.models.evaluate import with_signals
 from bidsrl.models.lanes import arrange
@@ -31,7 +33,9 @@ def other_signals(
             yield from ((RIVAL + name, rival.signals), (f"{RIVAL}{name} {GROUP}", rival.mean_signals))
         lanes = arrange(trials, model, fit.scaling)
         for number, draw in enumerate(draws):
-            yield draw_name(number), with_signals(trials, model, lanes, values_of(lanes, fit.fixed, fit.free, draw))
+            values = values_of(lanes, fit.fixed, fit.free, draw)
+            with suppress(InputError):  # a draw whose rule runs away leaves its variant without an estimate
+                yield draw_name(number), with_signals(trials, model, lanes, values)
 
     columns = {column_of(source, name): own[name] for source, own in sources() for name in wanted if name in own}
     return pd.DataFrame(columns, trials.index)

@@ -130,7 +130,10 @@ class Variants:
     def _of_model(self) -> Iterator[Variant]:
         own, other = self.signals[self.model], INDIVIDUAL if self.of_group else GROUP
         drawn = [self._swapping(self._from(draw_name(number), own)) for number in range(self.draws)]
-        yield Variant(DRAWS, drawn, None if drawn else "The method mle has no posterior.")
+        if self.of_group:
+            yield Variant(DRAWS, idle="The GLM does not use each participant's parameters.")
+        else:
+            yield Variant(DRAWS, drawn, None if drawn else "The method mle has no posterior.")
         yield Variant(other, [self._swapping(self._from(other, own))])
         for name, signals in self.signals.items():
             # A signal that the rival lacks stays as it is, so that the others are adjusted for the same things.
