@@ -17,10 +17,13 @@ from bidsrl.report import pixels
 from bidsrl.report.brain_figures import region_outlines, slice_rows
 from bidsrl.report.drawing import Drawing, Plot, round_ticks, span_of
 from bidsrl.report.flags import group_flags, participant_flags
-from bidsrl.report.page import Page
+from bidsrl.report.map_result import MapResult, surviving_map
+from bidsrl.report.maps import add_maps
+from bidsrl.report.page import Page, Section
 from bidsrl.report.sample import as_in_a_paper, characteristics, exclusions
 from bidsrl.report.style import as_svg, panels
 from bidsrl.report.volumes import Backdrop, Box, Volume
+from bidsrl.study.imaging import Analysis, Group
 
 PEOPLE = [f"sub-{number:04d}" for number in range(1000)]
 STORAGE = {"RAS": np.eye(3), "LAS": np.diag([-1, 1, 1]), "PSR": np.array([[0, 0, 1], [-1, 0, 0], [0, 1, 0]])}
@@ -56,6 +59,24 @@ def test_an_outline_surrounds_its_region(axes):
     starts = np.array(re.findall(r"M([\d.]+) ([\d.]+)", root.findall("{*}path")[-1].get("d")), float)
     corners = (starts - [left, top]) / side * 26 * [1, -1] + [-13, 13]
     np.testing.assert_allclose(corners, [[-7, 3], [-5, 3], [-7, 3], [-7, 5]], atol=0.05)
+
+
+@pytest.mark.parametrize(("p_fwe", "voxels", "survives"), [(0.04, 0, True), (0.07, 1, True), (0.07, 0, False)])
+def test_nothing_is_said_to_survive_only_if_no_correction_passes(p_fwe, voxels, survives):
+    volume, backdrop = spot(STORAGE["RAS"])
+    failing = dict.fromkeys(["p_uncorrected", "p_fwe", "q_fdr", "p_permutation", "p_size", "p_family", "p_tfce"], 0.06)
+    clusters = pd.DataFrame([failing | {"cluster": 1, "direction": "positive", "size": 1, "p_fwe": p_fwe}])
+    peaks = pd.DataFrame([failing | {"cluster": 1, "listed": True, "peak_t": 5, "x": -6, "y": 4, "z": 2}])
+    numbers = "n df voxels resels fwhm_x fwhm_y fwhm_z expected_clusters expected_size clusters p_set threshold"
+    critical = [f"critical_{level}_{rate}" for level in ("peak", "size") for rate in ("fwe", "fdr")]
+    summary = dict.fromkeys(numbers.split(), 3) | dict.fromkeys(critical, np.inf) | {"voxels_by_voxel": voxels}
+    summary |= dict.fromkeys(["analysis", "glm", "contrast", "effect"], "main")
+    summary = pd.DataFrame([summary | {"statistic": "t", "direction": "positive", "role": "exploratory"}])
+    read = {"t": volume.values, "tFwe": volume.values * (p_fwe < 0.05), "pVoxel": 1 - voxels * volume.values / 5}.get
+    result = MapResult("map", "it rises", Analysis(), volume.grid, read, clusters, peaks, summary, 0.05)
+    add_maps(section := Section(), [result], Group(), 1, backdrop)
+    assert ("Nothing survives" not in str(section)) == survives
+    assert surviving_map(result).max() == 5 * survives
 
 
 def test_a_plot_puts_values_at_their_ticks_and_breaks_at_gaps():

@@ -79,7 +79,10 @@ def _test(job: MapJob, threads: int) -> None:
     clusters, peaks = tables.cluster_table(permutation), tables.peak_table(permutation)
 
     stat, values = ("F", result.values**2) if result.statistic.is_f else ("t", result.values)
-    passing = {"Fdr": np.isin(tables.numbers, clusters["cluster"][clusters["q_fdr"] <= job.alpha])}
+    passing = {
+        name: np.isin(tables.numbers, clusters["cluster"][clusters[column] <= job.alpha])
+        for name, column in (("Fdr", "q_fdr"), ("Fwe", "p_fwe"))
+    }
     images = {} if result.statistic.is_f else {"effect": result.image(result.effect_values)}
     summary = tables.summary(job.alpha).assign(
         statistic=stat,

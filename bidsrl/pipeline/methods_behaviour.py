@@ -80,6 +80,8 @@ def describe_model(methods: Methods, plan: Plan, fit: Fit, checks: Mapping[Outpu
     apart = f", estimated for each condition ({series(own)})" if (own := plan.behaviour.conditions)[1:] else ""
     apart += f" except for {series(map(spoken, fit.shared))}" if apart and fit.shared else ""
     say(f"The free parameters were {series(map(spoken, fit.free))}{apart}.")
+    if "session" in fit.parameters and fit.parameters.groupby("participant_id")["session"].nunique().max() > 1:
+        say("Each session had its own parameters" + ", drawn as if from different people" * (fit.method != "mle"))
     if fit.fixed:
         say(f"The fit held {series(f'{spoken(name)} at {held_at(value)}' for name, value in fit.fixed.items())}.")
     if settings.two_stage:
@@ -148,6 +150,9 @@ def _describe_checks(methods: Methods, plan: Plan, checks: Mapping[Output, pd.Da
             say("DIC and leave-one-trial-out cross-validation (PSIS-LOO) came from hierarchical fits.", cite.LOO)
     what = "Parameter and model recovery were" if Output.MODEL_RECOVERY in checks else "Parameter recovery was"
     say(f"{what} tested by simulating participants on the study's own trials, and fitting them again.")
+    refitted = "maximum likelihood" if plan.study.model.method == "mle" else "empirical Bayes"
+    models = ", and models by maximum likelihood" * (Output.MODEL_RECOVERY in checks and "Bayes" in refitted)
+    say(f"Those parameters were estimated by {refitted}{models}.")
     if len(correlations := checks[Output.RECOVERY]["correlation"].dropna()):
         say(f"Rank correlations of true and recovered parameters were {extent(correlations.round(2))}.")
     say("Learning curves were compared with those of studies simulated from the fit.")

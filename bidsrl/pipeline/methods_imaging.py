@@ -15,6 +15,7 @@ from bidsrl.inputs.scan import Scan
 from bidsrl.inputs.text import read_json
 from bidsrl.pipeline.analyses import defining
 from bidsrl.pipeline.designs import SCALES
+from bidsrl.pipeline.effects import MEAN
 from bidsrl.pipeline.glm_plan import LABEL, NUMBER, FirstLevel
 from bidsrl.pipeline.plan import Plan
 from bidsrl.report import references as cite
@@ -63,7 +64,7 @@ def describe_first_level(methods: Methods, plan: Plan) -> None:
         cite.NOISE,
     )
     say("A participant's runs were combined by fixed effects.")
-    sentences = {glm.name: _glm_sentences(glm, scans) for glm in plan.imaging.glms}
+    sentences = {glm.name: _glm_sentences(glm, scans, plan.study.model.method) for glm in plan.imaging.glms}
     common = [one for one in next(iter(sentences.values())) if all(one in own for own in sentences.values())]
     for sentence in common:
         say(sentence)
@@ -85,7 +86,7 @@ def _event(event: Event) -> str:
     return text + (f", modulated by {series(map(spoken, event.modulators))}" if event.modulators else "")
 
 
-def _glm_sentences(glm: FirstLevel, scans: list[Scan]) -> list[str]:
+def _glm_sentences(glm: FirstLevel, scans: list[Scan], method: str) -> list[str]:
     settings, task = glm.settings, glm.task
     censored = np.concatenate([scan.confounds.censored(settings.censor_displacement) for scan in scans])
     limit = settings.censor_displacement
@@ -93,7 +94,8 @@ def _glm_sentences(glm: FirstLevel, scans: list[Scan]) -> list[str]:
     slow = (
         "fMRIPrep's cosines" if filters_itself(settings.confounds) else f"a {settings.high_pass:g} s high-pass filter"
     )
-    whose = "each participant's own" if settings.parameters == "individual" else "the group's mean"
+    centre = "median" if method == "mle" else "mean"
+    whose = "each participant's own" if settings.parameters == "individual" else f"the group's {centre}"
     scale = (
         "left raw" if task.scale == "raw" else f"{SCALES[task.scale]} within participant and condition over all runs"
     )
@@ -121,6 +123,8 @@ def describe_second_level(methods: Methods, results: list[MapResult], group: Gro
     say("The false discovery rate (FDR) was controlled over clusters, and over peaks.", cite.TOPOLOGICAL_FDR)
     if any(result.settings.direction == "both" and result.statistic == "t" for result in results):
         say("Where both directions were tested, corrected parametric p-values were doubled.")
+    if any(result.statistic == "F" for result in results):
+        say("F tests had no direction.")
     if any(result.settings.permutations for result in results):
         say(
             "Permutation tests used the Freedman-Lane procedure, with sign flips for a mean, and controlled the "
@@ -164,8 +168,14 @@ def describe_regions(methods: Methods, plan: Plan, responses: bool) -> None:
         say(f"The region {name} was {_source(region, study.group)}{bounds}.")
     if plan.imaging.segmentations:
         say("Own segmentations were FreeSurfer's, in the maps' space.", cite.FREESURFER)
-    if any(region.contrast for region in study.regions.values()):
-        say("Where a participant's own values had helped to define a region, it was defined again without them.")
+    defining_effects = {region.effect for region in study.regions.values() if region.contrast}
+    if MEAN in defining_effects:
+        say(
+            "Those whose group mean defined a region had no eigenvariate in it, and the mean of each was over the "
+            "region as the others defined it."
+        )
+    if defining_effects - {MEAN}:
+        say("Those in whom an effect other than the mean defined a region had no value in it.")
     say(
         "Effects were summarised by their mean, and by their first eigenvariate across participants, leaving out "
         "voxels under half of the participant's median brain intensity."

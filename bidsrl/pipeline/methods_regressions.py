@@ -39,7 +39,7 @@ def describe_regressions(methods: Methods, findings: list[Finding]) -> None:
 def describe_measures(methods: Methods, sources: list[Source], used: list[str]) -> None:
     """Those that bidsrl computed or read from FreeSurfer, and that a result rests on."""
     meanings = {name: text for source in sources for name, text in source.descriptions.items() if name in used}
-    if volumes := [name for name, text in meanings.items() if "FreeSurfer" in text]:
+    if volumes := [name for name, text in meanings.items() if "FreeSurfer" in text and text.endswith("in mm³.")]:
         methods.say("Measures", f"FreeSurfer gave {series(volumes)}, in mm³.", cite.FREESURFER)
     if "framewise displacement" in meanings.get("head_motion", ""):
         methods.say("Measures", "Head motion was the mean framewise displacement over all volumes.")

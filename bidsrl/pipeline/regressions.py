@@ -26,6 +26,7 @@ from bidsrl.regression.correction import correct
 from bidsrl.regression.formula import TRANSFORMS
 from bidsrl.regression.matrix import INTERCEPT
 from bidsrl.regression.specification import Specification
+from bidsrl.report.finding import MEMBERS_DRAWN
 from bidsrl.report.page import Page
 from bidsrl.report.regressions import TESTED, Finding, add_regressions
 
@@ -60,14 +61,15 @@ def run_regressions(
     problems, findings, notes = Problems(), [], list[Note]()
     with threadpool_limits(1):  # so that no sum's order depends on the machine's cores
         for entry in plan_regressions(plan.study.regressions):
-            parts, columns = [], []
+            parts, columns, models = [], [], dict[str, Specification]()
             for member in entry.members:
                 with problems.collect(plan.study_file, f"Regression {member.name}: "):
                     results, model, used = _run(entry.name, member, tables, fit, notes)
                     parts.append(results)
                     columns += used
+                    models |= {member.name: model} if len(models) < MEMBERS_DRAWN else {}
             if not problems:
-                findings.append(Finding(entry.name, entry.settings, _as_family(entry, parts), model, columns))
+                findings.append(Finding(entry.name, entry.settings, _as_family(entry, parts), models, columns))
                 notes += _cautions(findings[-1])
     problems.raise_any()
     return findings, list(dict.fromkeys([*tables.notes, *notes]))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bidsrl.core.problems import listing
 from bidsrl.outputs.names import Output
+from bidsrl.regression.formula import variable_named
 from bidsrl.regression.specification import BINOMIAL, Specification
 from bidsrl.report import regression_figures as figures
 from bidsrl.study.regressions import Analysis
@@ -22,6 +23,7 @@ METHODS = {
     "spearman": "Spearman's rank correlation",
     "pearson": "Pearson's correlation",
 }
+MEMBERS_DRAWN = 6
 SIGNAL = "% signal"
 UNITS = {", in mm³.": "mm³", ", in mm.": "mm", " effect of GLM ": SIGNAL}
 CORRECTIONS = {"bonferroni": "Bonferroni's method", "holm": "Holm's method", "fdr": "the false discovery rate"}
@@ -34,9 +36,17 @@ class Finding:
     name: str
     settings: Analysis
     tables: dict[Output, pd.DataFrame]
-    model: Specification  # of the last member
+    models: dict[str, Specification]  # of the first members, which get figures of their own
     columns: list[str]
     units: figures.Units = field(default_factory=dict)
+
+    @property
+    def model(self) -> Specification:
+        return next(iter(self.models.values()))
+
+    def member(self, name: str) -> "Finding":
+        tables = {output: table[table["regression"] == name] for output, table in self.tables.items()}
+        return replace(self, name=name, tables=tables, models={name: self.models[name]})
 
     @property
     def is_family(self) -> bool:
@@ -56,7 +66,10 @@ def introduction(finding: Finding) -> str:
     rows, people = (" to ".join(map(str, sorted({min(fits[key]), max(fits[key])}))) for key in ("n", "participants"))
     what = settings.formula or " → ".join(settings.mediation or []) or " and ".join(settings.correlate or [])
     text = f"{METHODS[fits['method'].iloc[0]]}: {what}"
-    text += f", adjusted for {listing(settings.covariates)}" if settings.covariates else ""
+    # A participant's own regression has no use for a covariate that is constant in them.
+    kept = [one for one in settings.covariates if (variable_named(one),) in finding.model.formula.terms]
+    covariates = kept if settings.per_participant else settings.covariates
+    text += f", adjusted for {listing(covariates)}" if covariates else ""
     text += f", in {people} participants" + ("" if rows == people else f" and {rows} rows of {settings.table}")
     text += f", where {settings.subset}." if settings.subset else "."
     level = f" of {finding.model.modelled_level}" if finding.model.modelled_level and not settings.each else ""

@@ -52,7 +52,10 @@ class GroupPage(ModelPage):
         )
         shown = quality.drop(columns=["region", "glm", "contrast"]).assign(measure=quality["measure"].map(spoken))
         if shown["defined_by"].any():
-            caption += " Those whose values define a region have no eigenvariate, and a mean from the others' region."
+            caption += (
+                " Those who define a region have no eigenvariate in it. They have a mean, from the others' region, "
+            )
+            caption += "only if a group mean defines it."
         shown = shown if shown["defined_by"].any() else shown.drop(columns="defined_by")
         section.table(shown.rename(columns=spoken), caption)
 

@@ -47,9 +47,9 @@ class MapResult:
 
     @cached_property
     def passes(self) -> pd.DataFrame:
-        """By cluster: whether it passes FDR and permutation, and whether a peak in it does."""
+        """By cluster: whether it passes FDR, FWE and permutation, and whether a peak in it does."""
         by_peak = (self.peaks[["p_fwe", "q_fdr", "p_permutation", "p_tfce"]] <= self.alpha).any(axis=1)
-        passed = self.clusters[["q_fdr", "p_permutation"]] <= self.alpha
+        passed = self.clusters[["q_fdr", "p_fwe", "p_permutation"]] <= self.alpha
         return passed.assign(peak=self.clusters["cluster"].isin(self.peaks["cluster"][by_peak]))
 
     @property
@@ -60,12 +60,12 @@ class MapResult:
 
 def surviving_map(result: MapResult) -> np.ndarray:
     """The statistic where it passes any correction, 0 elsewhere, and NaN outside the search volume."""
-    values, by_fdr = result.values, result.read(f"{result.statistic}Fdr")
-    assert by_fdr is not None
+    values = result.values
     signs = [-1 if direction == "negative" else 1 for direction in result.summary["direction"]]
     heights = result.summary[["critical_peak_fwe", "critical_peak_fdr"]].min(axis=1).astype(np.float32)
     passed = np.any([sign * values >= height for sign, height in zip(signs, heights, strict=True)], axis=0)
-    passed |= np.nan_to_num(by_fdr) != 0
+    for name in ("Fdr", "Fwe"):
+        passed |= False if (kept := result.read(result.statistic + name)) is None else np.nan_to_num(kept) != 0
     for name in ("pMass", "pVoxel", "pTfce"):
         passed |= False if (p := result.read(name)) is None else p <= np.float32(result.alpha)
     return np.where(passed, values, values * 0)

@@ -11,12 +11,7 @@ from bidsrl.report.viewer import Viewer
 from bidsrl.report.volumes import Backdrop, Volume
 from bidsrl.study.imaging import Analysis, Group
 
-VERDICTS = {
-    (True, True): "both",
-    (True, False): "FDR only",
-    (False, True): "permutation only",
-    (False, False): "peak only",
-}
+CORRECTIONS = {"q_fdr": "FDR", "p_fwe": "FWE", "p_permutation": "permutation"}
 
 
 def add_maps(section: Section, results: list[MapResult], group: Group, family: int, backdrop: Backdrop) -> None:
@@ -34,7 +29,7 @@ def add_maps(section: Section, results: list[MapResult], group: Group, family: i
         section.text(f"Analysis {name}. {thresholds(settings, group.alpha)}")
     section.text(
         "Where a GLM has both the outcome and the prediction error, the prediction error's map tests the "
-        "expectation that is subtracted from the outcome."
+        "expectation that is subtracted from the outcome, unless it is orthogonalised ahead of the outcome."
     )
     overview = pd.DataFrame([_overview(result) for result in results]).convert_dtypes()
     caption = "Every map that was tested, and how many of its clusters pass each correction."
@@ -53,7 +48,8 @@ def add_maps(section: Section, results: list[MapResult], group: Group, family: i
 
 
 def _survives(result: MapResult) -> bool:
-    return bool(result.passes.any(axis=None) or _by_tfce(result))
+    """In a small volume, a voxel can pass by permutation though it is in no cluster."""
+    return bool(result.passes.any(axis=None) or result.summary.filter(like="voxels_by_").sum().sum())
 
 
 def _rank(result: MapResult) -> tuple[str, float]:
@@ -98,7 +94,7 @@ def _by_tfce(result: MapResult) -> int:
 def _overview(result: MapResult) -> dict[str, object]:
     passed = result.passes.sum()
     row = result.summary[["analysis", "glm", "contrast", "effect", "role", "n"]].iloc[0].to_dict()
-    row |= {"clusters": len(result.clusters), "FDR": passed["q_fdr"]}
+    row |= {"clusters": len(result.clusters), "FDR": passed["q_fdr"], "FWE": passed["p_fwe"]}
     row |= {"permutation": passed["p_permutation"]} if result.settings.permutations else {}
     row |= {"TFCE voxels": _by_tfce(result)} if result.settings.tfce else {}
     return row | {"least p_family": result.clusters["p_family"].min()}
@@ -125,7 +121,8 @@ def _add_tables(section: Section, result: MapResult) -> None:
         section.text(f"Random-field FDR and permutation disagree on cluster {numbers}. Permutation assumes less.")
     clusters = result.clusters[passed.any(axis=1)]
     verdicts = [
-        VERDICTS[pair] for pair in passed.loc[clusters.index, ["q_fdr", "p_permutation"]].itertuples(False, None)
+        ", ".join(name for column, name in CORRECTIONS.items() if passed.loc[row, column]) or "peak only"
+        for row in clusters.index
     ]
     names = ["cluster", "direction", "size", "p_uncorrected", "p_fwe", "q_fdr", "p_permutation", "p_size", "p_family"]
     caption = "Sizes are in voxels. p_permutation tests mass. group/clusters.tsv also lists those that do not pass."

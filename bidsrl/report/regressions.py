@@ -100,22 +100,22 @@ def _anova_adds(finding: Finding) -> bool:
     return in_interaction or bool((finding.tables[Output.ANOVA]["num_df"] > 1).any())
 
 
-def _add_figures(section: Section, finding: Finding) -> None:
+def _add_figures(section: Section, finding: Finding, lead: str = "") -> None:
     tables, model = finding.tables, finding.model
     if Output.MEDIATION in tables:
         caption = "Standardized paths, with 95% intervals. c is the total effect, and c’ what the mediator leaves."
-        section.figure(figures.mediation_diagram(tables[Output.MEDIATION]), caption)
+        section.figure(figures.mediation_diagram(tables[Output.MEDIATION]), lead + caption)
     elif Output.CORRELATIONS in tables:
-        section.figure(figures.scatter(model, finding.units), "Each dot is a participant.")
+        section.figure(figures.scatter(model, finding.units), f"{lead}Each dot is a participant.")
     elif (terms := tables[Output.REGRESSIONS].query("term != @INTERCEPT")).empty:
         return
     elif tables[Output.REGRESSION_FITS]["method"].iloc[0] == "OLS":
         caption = "The outcome against each term, both adjusted for the others, with the 95% band of the line."
-        section.figure(figures.partial_regressions(model, terms, finding.units), caption)
+        section.figure(figures.partial_regressions(model, terms, finding.units), lead + caption)
     elif figure := figures.cells(model, finding.units, banded=terms["low"].notna().any()):
         caption = "Each dot is a participant. Each panel has its own least-squares fit and 95% band, not adjusted."
-        section.figure(figure, caption)
-    else:
+        section.figure(figure, lead + caption)
+    elif not lead:
         section.figure(
             figures.forest({"": terms}, "term", _units(finding)), "95% intervals. Filled dots have p < 0.05."
         )
@@ -129,6 +129,8 @@ def _add_family_figures(section: Section, finding: Finding) -> None:
     chosen = sorted(table.groupby("test", sort=False), key=lambda pair: -pair[0].count(":"))[:3]
     caption = "Each member's estimate, with its uncorrected 95% interval. Filled dots have p_family < 0.05."
     section.figure(figures.forest(dict(chosen), "member", _units(finding)), caption)
+    for name in finding.models:
+        _add_figures(section, finding.member(name), f"{name}. ")
 
 
 def _units(finding: Finding) -> str:

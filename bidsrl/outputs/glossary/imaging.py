@@ -128,5 +128,9 @@ STATISTICS = {
 } | {
     stat + name: f"{stat} in the clusters that survive {test}; 0 in the rest of the mask."
     for stat in "tF"
-    for name, test in (("Fdr", "topological FDR"), ("Permutation", "the permutation test of their mass"))
+    for name, test in (
+        ("Fdr", "topological FDR"),
+        ("Fwe", "random-field FWE"),
+        ("Permutation", "the permutation test of their mass"),
+    )
 }
