@@ -4,7 +4,6 @@ import base64
 import os
 import re
 import shutil
-from pathlib import Path
 from xml.etree import ElementTree
 
 import nibabel
@@ -21,7 +20,7 @@ from support import bidsrl_cli, contents, edit_text, edit_tsv, only, read_json, 
 from bidsrl.design.convolve import Timing, convolve
 from bidsrl.fitting.hierarchy import EFFECT_PRIOR_SD
 
-CHROMIUM = Path("/usr/bin/chromium")
+CHROMIUM = shutil.which("chromium")
 COLUMN, VALUE = "<img src=x onerror=alert(1)>", "</script><b>&amp;{@x}"
 FURTHER = f"""
 [glm.main]
@@ -61,7 +60,7 @@ def marked(small_study, small_results, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not CHROMIUM.exists():
+    if not CHROMIUM:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM)
