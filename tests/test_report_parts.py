@@ -84,7 +84,7 @@ def test_a_plot_puts_values_at_their_ticks_and_breaks_at_gaps():
     plot.line([0, 5, 6, 10], [-1, 1, np.nan, 0], "black")
     assert 'd="M10.0 70.0L60.0 20.0M110.0 45.0"' in plot.drawing.elements[0]
     assert list(round_ticks((-0.25, 0.45), 4).values()) == ["−0.2", "0", "0.2", "0.4"]
-    for values in ([], [np.nan], [0, 0], [3e6, 3e6], [1e-9, 2e-9]):
+    for values in ([], [np.nan], [0, 0], [3e6, 3e6], [1e-9, 2e-9], [-0.04, 0.04]):
         assert len(set(round_ticks(span_of(values), 3).values())) > 1
 
 
@@ -136,7 +136,7 @@ def test_sample_characteristics():
     )
     table = as_in_a_paper(characteristics(measures, ["arm"], ["arm"])).set_index("measure")
     assert list(table) == ["all (n = 4)", "arm a (n = 2)", "arm b (n = 2)"]
-    assert list(table.index) == ["age", "sex: f", "sex: m", "arm: a", "arm: b"]
+    assert list(table.index) == ["age", "sex: f", "sex: m"]
     assert table.loc["age"].tolist()[:2] == ["30 (10); 1 missing", "25 (7.07)"]
     assert table.loc["sex: m"].tolist() == ["1 (33%); 1 missing", "1 (50%)", "0 (0%); 1 missing"]
     assert characteristics(measures[["unused"]], [], []).empty

@@ -130,12 +130,14 @@ class Plot:
 
 
 def round_ticks(span: Span, about: float) -> dict[float, str]:
-    """Round numbers within the span, and their labels."""
+    """At least two round numbers within the span, and their labels."""
     low, high = sorted(span)
     rough = (high - low) / max(about, 3)
     power = 10 ** math.floor(math.log10(rough))
     step = power * next(factor for factor in (1, 2, 5, 10) if factor * power >= 0.8 * rough)
     counts = range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
+    if len(counts) < 2:
+        return round_ticks(span, 1.5 * max(about, 3))
     return {count * step: f"{count * step:.8g}".replace("-", "−") for count in counts}
 
 

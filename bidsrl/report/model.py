@@ -33,9 +33,9 @@ class ModelPage(Page):
     def _add_fit(self, model: Model, fit: Fit) -> None:
         section, checks = self["Model"], fit.diagnostics
         fixed = ", ".join(f"{name} = {held_at(value)}" for name, value in fit.fixed.items())
+        scaled = f", with outcomes divided by {fit.outcome_scale:g}" * (fit.outcome_scale != 1)
         section.text(
-            f"{fit.model}: {model.summary} It was fitted {METHODS[fit.method]}, with outcomes divided by "
-            f"{fit.outcome_scale:g}. Fixed: {fixed or 'nothing'}."
+            f"{fit.model}: {model.summary} It was fitted {METHODS[fit.method]}{scaled}. Fixed: {fixed or 'nothing'}."
         )
         verdict = f"The fit {'converged' if fit.converged else 'did not converge'}"
         if "r_hat" in checks:

@@ -25,7 +25,7 @@ SHOWN = {
         "term F num_df den_df p p_family",
         "Type III tests: a term is averaged over the factors that it interacts with, and taken at 0 of such numbers.",
     ),
-    Output.RANDOM_EFFECTS: ("term other_term sd correlation", "The random effects' SDs and correlations."),
+    Output.RANDOM_EFFECTS: ("term sd correlations", "The random effects' SDs, and correlations with the rows above."),
     Output.REGRESSION_COMPARISONS: (
         "rival chi2 df p p_family aic_difference jackknife_p_max",
         "Likelihood-ratio tests of nested models. A positive AIC difference favours the formula over its rival.",
@@ -85,12 +85,21 @@ def _add_tables(section: Section, finding: Finding) -> None:
             table = _by_member(finding, table).assign(**{TESTED[output]: table["test"]})
             names = ["member", *(name for name in names if name not in ("standardized", "statistic", "vif"))]
             caption += f" {output.value} has more."
+        if output is Output.RANDOM_EFFECTS:
+            table = _as_triangle(table)
         if "rival" in table:
             numbers = table.groupby("regression").cumcount() + 1
             rivals = table.groupby(numbers)["rival"].first()
             caption += "".join(f" Rival {number} is {rival}." for number, rival in rivals.items())
             table = table.assign(rival=numbers)
         section.table(table.filter(names).dropna(axis=1, how="all"), caption)
+
+
+def _as_triangle(table: pd.DataFrame) -> pd.DataFrame:
+    written = table["correlation"].map("{:.2f}".format).str.replace("-", "−")
+    rows = table[table["other_term"].isna()]
+    joined = rows["term"].map(written.groupby(table["other_term"]).agg(", ".join))
+    return rows.assign(correlations=joined.fillna("") if joined.notna().any() else None)
 
 
 def _anova_adds(finding: Finding) -> bool:

@@ -3,9 +3,10 @@
 import pandas as pd
 
 from bidsrl.core.problems import listing
+from bidsrl.report.look import spoken
 from bidsrl.report.page import Section
 from bidsrl.report.robustness_figures import forest
-from bidsrl.robustness.variants import NO_MODEL, TIME
+from bidsrl.robustness.variants import MAIN, NO_MODEL, TIME
 from bidsrl.robustness.verdicts import ABSENT, FINDING, HOLDS, UNCERTAIN
 
 CONVINCING = 0.95  # protected exceedance
@@ -38,7 +39,8 @@ def add_findings(
     shown = shown.sort_values(["lesser", "primary", "of_mean", "p"], ascending=[True, False, True, True])
     by_finding = table.dropna(subset="p").groupby(FINDING)
     for finding in shown[:plots].itertuples():
-        section.heading(f"{finding.region}, {finding.contrast}: {finding.effect}")
+        where = f"GLM {finding.glm}" + f", analysis {finding.analysis}" * (finding.analysis != MAIN)
+        section.heading(f"{finding.region}, {finding.contrast}: {finding.effect} ({where})")
         section.text(finding.sentence)
         caption = f"Estimates with 95% intervals. A positive one means that {finding.meaning}."
         caption += f" Corrected over all {len(verdicts)} tests, the main one has q = {finding.q_fdr:.2g}."
@@ -64,8 +66,12 @@ def add_comparison(section: Section, table: pd.DataFrame) -> None:
 
 def add_reliability(section: Section, table: pd.DataFrame) -> None:
     section.heading("Reliability of what enters the regressions")
+    for note, rows in table.groupby("note", sort=False):
+        section.text(f"There is none for {listing(rows['measure'].unique())}. {note}")
+    if (table := table[table["note"].isna()]).empty:
+        return
     section.table(
-        table.dropna(axis=1, how="all"),
+        table.drop(columns=["note", "correlation"]).assign(measure=table["measure"].map(spoken)),
         "The agreement of two halves of each participant's data, stepped up to the whole, with 95% intervals. A "
         "measure cannot be expected to correlate with anything by more than the square root of its reliability. "
         "Parameters are fitted to each half with no prior, so hierarchical estimates may be more reliable than this.",

@@ -66,6 +66,8 @@ def as_in_a_paper(sample: pd.DataFrame) -> pd.DataFrame:
     def figure(value: float) -> str:
         return "n/a" if pd.isna(value) else (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}").replace("-", "−")
 
+    # The grouping's own counts are in the headings.
+    sample = sample[sample.groupby("measure")["sample"].transform("nunique") == sample["sample"].nunique()]
     known = sample.groupby(["measure", "sample"])["n"].transform("sum")
     cells = defaultdict[str, dict[str, str]](dict)
     for row, count in zip(sample.itertuples(), known, strict=True):
