@@ -9,7 +9,7 @@ from bidsrl.design.contrasts import list_contrasts
 from bidsrl.design.convolve import Timing, canonical_response, convolve, cosine_drifts, response_basis
 from bidsrl.design.defaults import default_modulators
 from bidsrl.design.estimation import plan_estimation
-from bidsrl.design.matrix import build_design, task_columns
+from bidsrl.design.matrix import build_design, mark_shifted, task_columns
 from bidsrl.design.modulators import describe_signals, heights_of, rescale
 from bidsrl.design.task import Event, Task
 from bidsrl.models.registry import MODELS
@@ -232,3 +232,16 @@ def test_a_modulator_that_is_flat_in_one_run_is_dropped_for_that_run_alone():
     estimation = plan_estimation(contrasts_of(table, ["value"])["value"], designs)
     assert list(estimation.weights) == [1]
     assert "does not vary" in estimation.left_out[2]
+
+    # There, the event's column would also take the effect of a value far below the mean.
+    event_contrast = contrasts_of(table, ["value"])["outcomeOnset"]
+    for scale, flat, runs in (("z", 0.05, [1]), ("raw", 0, [1, 2])):
+        own = table.assign(value=table["value"].where(table["run"] == 1, flat))
+        marked = mark_shifted(task, own, heights_of(own, ["value"], scale), designs)
+        assert list(plan_estimation(event_contrast, marked).weights) == runs
+
+
+@pytest.mark.parametrize(("confound", "drifts"), [("cosine00", 0), ("a_comp_cor_00", 5)])
+def test_only_a_runs_own_cosines_replace_the_filter(confound, drifts):
+    design = build_design({}, Timing(180, 2.0), pd.DataFrame({confound: np.arange(180.0)}), np.zeros(180, bool), 128)
+    assert len(design.removed.filter(like="drift_").columns) == drifts

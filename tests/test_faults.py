@@ -138,6 +138,8 @@ def test_a_changed_choice_refits_and_the_group_refuses_the_old_maps(study, resul
     edit_tsv(only(study, "sub-04/func/*run-1_events.tsv"), other_outcome)
     assert "no fit of rw to these trials" in bidsrl_cli(study, results, "group").text
     assert bidsrl_cli(study, results, "participant", "--participant-label", "04").code == 0
+    assert [file.name for file in results.glob("group/*.tsv") if file.stem not in ("parameters", "population")] == []
+    assert not (results / "group.html").exists()
     assert "results of sub-01, sub-02, sub-03, sub-05" in bidsrl_cli(study, results, "group").text
 
 

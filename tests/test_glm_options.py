@@ -158,6 +158,16 @@ def test_a_glm_that_the_study_drops_is_removed_and_the_rest_are_not_made_again(a
     assert contents(func, "*renamed_statmap.nii.gz")
 
 
+def test_a_run_whose_durations_are_all_zero_has_the_units_of_the_others(study, tmp_path):
+    for file in study.glob("sub-*/func/*_events.tsv"):
+        lasts = 3 * ("sub-02" in file.name)
+        edit_tsv(file, lambda table, lasts=lasts: table.assign(shock=lasts))
+    add_settings(study, '[glm.main]\ndurations = { outcome = "shock" }')
+    design = read_tsv(only(run_first(study, tmp_path / "out"), "*run-1*_design.tsv"))
+    # An impulse peaks at 0.21, and a boxcar of one bin at an eighth of that.
+    assert design["outcome_gain"].max() == pytest.approx(0.21 / 8, rel=0.15)
+
+
 def test_runs_may_differ_in_repetition_time_length_and_conditions(study, tmp_path):
     folder = study / "derivatives/fmriprep/sub-01/func"
     image = nibabel.load(bold := only(folder, "*run-2*bold.nii.gz"))
@@ -235,6 +245,12 @@ def test_sets_of_confounds_in_every_version(real_data):
         assert found.members["acompcor"] == expected
         assert found.members["motion_outlier*"] == list(table.filter(like="motion_outlier"))
         assert found.unsteady.sum() == len(table.filter(like="non_steady").columns)
+
+
+def test_components_of_unknown_masks_are_refused(real_data, tmp_path):
+    file = shutil.copy(only(real_data, "fmriprep/v1_*/*.tsv"), tmp_path / "confounds.tsv")
+    with pytest.raises(bidsrl.InputError, match="tells each a_comp_cor's mask"):
+        read_confounds(file, ["acompcor"], len(read_tsv(file)))
 
 
 def test_old_names_and_absent_expansions_give_the_same_confounds(real_data, tmp_path):

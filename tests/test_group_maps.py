@@ -157,7 +157,9 @@ def test_a_poorly_covered_brain_is_named_and_can_be_left_out(study, results):
     assert fewer["voxels"][0] / maps["voxels"][0] == pytest.approx(share[2])
     assert (
         "sub-03"
-        in read_tsv(results / "group/exclusions.tsv").query("scope == 'the group maps'")["participant_id"].tolist()
+        in read_tsv(results / "group/exclusions.tsv")
+        .query("scope == 'the group maps and the regions'")["participant_id"]
+        .tolist()
     )
 
 

@@ -151,6 +151,12 @@ def test_doubtful_measures_are_refused(tmp_path, texts, message):
         measures(tmp_path, *(f"participant_id\tcaps\n{text}\n" for text in texts))
 
 
+def test_sessions_are_matched_however_they_are_typed(tmp_path):
+    file = write(tmp_path, "caps.csv", "participant_id,Session,caps\nsub-01,1,50\nsub-02,ses-2,20\n")
+    table = read_phenotype(file, dict.fromkeys(PEOPLE, ("01",)) | {"sub-10": ("02",)}, ["caps"]).table
+    assert sorted(table) == ["caps_ses_01", "caps_ses_02"]
+
+
 def test_scores_of_different_sessions_are_not_pooled(tmp_path):
     table = measures(tmp_path, "participant_id\tsession_id\tcaps\nsub-01\tses-pre\t50\nsub-02\tses-post\t20\n")
     assert sorted(table) == ["caps_ses_post", "caps_ses_pre"]

@@ -10,7 +10,7 @@ from scipy import special, stats
 from support import REFERENCE, read_json, read_tsv
 
 import bidsrl
-from bidsrl.fitting.comparison import Candidate, compare, likelihood_ratios
+from bidsrl.fitting.comparison import Candidate, _leave_one_out, compare, likelihood_ratios
 from bidsrl.fitting.descriptives import switching_rates
 from bidsrl.fitting.predictive import Predictor
 from bidsrl.fitting.recovery import recover_models, recover_parameters, summarise_recovery
@@ -113,3 +113,9 @@ def test_predictive_checks_pass_the_true_model_and_fail_a_false_one(trials):
 def test_switching_is_counted_within_each_pair():
     trials = pd.DataFrame({"option_1": list("acbcac"), "option_2": list("bdadbd"), "choice": list("acacbc")})
     assert switching_rates(trials.assign(participant_id=1)).tolist() == [0.25]
+
+
+def test_a_trial_whose_likelihood_is_often_at_its_bound_needs_no_smoothing():
+    by_draw = np.log(np.random.default_rng(0).uniform(0.3, 1, (1, 4000)).clip(min=0.5))
+    elpd, pareto_k = _leave_one_out(by_draw)
+    assert (elpd.item(), pareto_k.item()) == (pytest.approx(-np.log(np.exp(-by_draw).mean())), 0)

@@ -208,6 +208,14 @@ def test_a_fit_that_did_not_converge_says_so_downstream(study, tmp_path, monkeyp
     assert "did not converge" in (out / "sub-01.html").read_text()
 
 
+def test_anatomical_files_that_were_not_fetched_stop_nothing(study, results):
+    (anat := study / "derivatives/fmriprep/sub-01/anat").mkdir(exist_ok=True)
+    (anat / "sub-01_space-MNI152NLin2009cAsym_res-9_desc-preproc_T1w.nii.gz").symlink_to("annex")
+    for file in (file for file in anat.glob("*T1w.nii*") if not file.is_symlink()):
+        file.unlink()
+    assert bidsrl_cli(study, results, "participant").code == 0
+
+
 def test_users_text_stays_text(study, results):
     edit_text(study / "code/bidsrl.toml", "symptoms =", '"=<script>$\\\\x$" =')
     edit_tsv(study / "participants.tsv", lambda table: table.assign(remark="=1+1"))

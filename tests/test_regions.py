@@ -246,9 +246,14 @@ def test_a_segmentation_is_carried_as_itk_would(tmp_path, source):
         nibabel.MGHImage(labels, own.affine).to_filename(tmp_path / "freesurfer/sub-1/mri/aseg.mgz")
     grid, mask = Grid((80, 80, 60), from_matvec(np.eye(3), [-40, -50, -30])), tmp_path / "x_desc-brain_mask.nii"
     voxels = [Sphere(tuple(np.round(point)), 0.1).on(grid).item() for point in case["points"]]
-    grid.mask_image(voxels).to_filename(mask)
+    grid.mask_image(voxels[:6]).to_filename(mask)  # the others count against a region's coverage
     scan = SimpleNamespace(mask=mask, space="MNI", run=SimpleNamespace(participant="sub-1", session="b"))
     carried = carry(find_segmentation(scan, tmp_path, tmp_path / "freesurfer"), mask)
     assert carried.flat[voxels].tolist() == list(range(1, 13))
     scan.space = "other"
+    assert find_segmentation(scan, tmp_path, tmp_path / "freesurfer") is None
+
+    # Another session's warp starts from another image.
+    (later := tmp_path / "sub-1/ses-b/anat").mkdir(parents=True)
+    (later / "sub-1_ses-b_from-T1w_to-other_mode-image_xfm.h5").touch()
     assert find_segmentation(scan, tmp_path, tmp_path / "freesurfer") is None

@@ -189,6 +189,26 @@ def test_analyses_of_signals_and_what_a_fit_by_group_withholds(study, tmp_path):
         assert found["between"][output].filter(["p", "p_family", "low", "high"]).isna().all(axis=None)
 
 
+def test_what_an_exclusion_left_missing_is_neither_imputed_nor_passed_over(study, tmp_path):
+    edit_text(study / "code/bidsrl.toml", "symptoms =", "#")
+    add_entries(study, f'imputed = {{ formula = "caps ~ {ACTIVITY}", imputations = 5 }}')
+    plan = make_plan(Options(study, tmp_path / "out"))
+    fit = SimpleNamespace(signals=plan.behaviour.trials.assign(**dict.fromkeys(plan.behaviour.model.signals, 0.0)))
+    fit.parameters = pd.DataFrame({"parameter": ["learning_rate"]})
+    measures = read_tsv(study / "phenotype/symptoms.tsv").set_index("participant_id")
+    measures[ACTIVITY], measures["lost"] = [np.nan, 3, 1, 4, 1, 5, 9, 2], np.nan
+    regions = pd.DataFrame({"measure": [ACTIVITY, "lost"], "region": ["amygdala", "circular"]})
+    regions = regions.assign(glm="main", contrast="c", signal="s", condition="loss")
+    (finding,), notes = run_regressions(plan, fit, measures, regions)
+    assert finding.tables[Output.REGRESSION_FITS]["n"].item() == 7
+    assert [note.participant for note in notes if note.excluded_from] == ["sub-01"]
+
+    add_entries(study, 'stacked = { formula = "eigenvariate ~ region + (1 | participant_id)", table = "regions" }')
+    plan = make_plan(Options(study, tmp_path / "out"))
+    with pytest.raises(bidsrl.InputError, match="complete row for circular"):
+        run_regressions(plan, fit, measures, regions)
+
+
 MISTAKES = {
     'formula = "switch ~ better_lag1", table = "trials", family = "binomial"': "not independent",
     'correlate = ["caps", "value"], table = "trials"': "not independent",

@@ -44,6 +44,9 @@ def test_the_better_outcome_is_judged_within_its_condition():
     assert History(trials).better().tolist() == [0, 1, 1, 0, 1, 0]
     with pytest.raises(bidsrl.InputError, match="Name the `condition`"):
         History(trials.drop(columns="condition")).better()
+    one_small_block = trials_of("a" * 10, [0, 100] * 4 + [0, 10], block=list("1122334455"))
+    with pytest.raises(bidsrl.InputError, match="differ in their range"):
+        History(one_small_block).better()
 
 
 def test_surprise_is_carried_until_the_option_is_chosen_again():

@@ -1,7 +1,7 @@
 """One run's design: task regressors, confounds, censored volumes and drifts."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ class Design:
     removed: pd.DataFrame  # censored volumes, drifts and the constant
     timing: Timing
     censored: np.ndarray
+    shifted: frozenset[str] = frozenset()  # events' columns that also hold the effect of a flat modulator
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -67,6 +68,8 @@ class Design:
             names = [regressor.name for regressor in term.regressors]
             if not (present := self.table.columns.isin(self.task.columns.intersection(names))).any():
                 return f"{listing(names)} has no trials, or does not vary apart from the modulators before it"
+            if not (present := present & ~self.table.columns.isin(self.shifted)).any():
+                return f"{listing(names)} cannot be told from a modulator that does not vary"
             weights += term.weight * present / present.sum()
         if np.abs(weights).max() < 1e-9 * max(abs(term.weight) for term in row):
             return "its terms cancel"
@@ -79,16 +82,35 @@ def build_design(
     task: dict[str, np.ndarray], timing: Timing, confounds: pd.DataFrame, censored: np.ndarray, high_pass: float | None
 ) -> Design:
     volumes = pd.RangeIndex(timing.volumes)
-    drifts = cosine_drifts(timing, high_pass or np.inf).T
+    # fMRIPrep's cosines are a high-pass filter, and replace ours.
+    cosines = confounds.filter(regex=r"^cosine_?\d+$")
+    drifts = cosine_drifts(timing, np.inf if len(cosines.columns) or not high_pass else high_pass).T
     slow = {f"drift_{order:02d}": drift for order, drift in enumerate(drifts, 1)}
     spikes = {f"censored_{volume:04d}": (volumes == volume) * 1.0 for volume in volumes[censored]}
-    # fMRIPrep's cosines are a high-pass filter, like ours.
-    cosines = confounds.filter(regex=r"^cosine_?\d+$")
     removed = pd.DataFrame(spikes | slow | dict(cosines.items()) | {"constant": np.ones(timing.volumes)})
     confounds = confounds.drop(columns=cosines.columns)
     if shared := sorted(set(task) & {*confounds, *removed}):
         raise refusal(f"{listing(shared)} names both an event and another column of the design.", "Rename the event.")
     return Design(pd.DataFrame(task, volumes), confounds - confounds.mean(), removed, timing, censored)
+
+
+def mark_shifted(
+    task: Task, trials: pd.DataFrame, heights: pd.DataFrame, designs: Mapping[str, Design]
+) -> dict[str, Design]:
+    """An event's effect is that at a height of 0, which a run cannot give if a modulator stays at another height.
+
+    Orthogonalised events are each at their own run's mean anyway.
+    """
+    marked, varying = dict(designs), {name for design in designs.values() for name in design.task}
+    for event in () if task.orthogonalise else task.events:
+        for cell, rows in task.cells(event, trials):
+            plain = {one.name for one in task.regressors(event, cell) if not one.signal}
+            for signal, column in event.modulators.items():
+                name = Regressor(event.name, cell, signal).name
+                for run in (run for run, design in designs.items() if name in varying and name not in design.task):
+                    if abs(heights.loc[rows.index[rows["run"] == run], column].mean()) > FLAT:
+                        marked[run] = replace(marked[run], shifted=marked[run].shifted | plain)
+    return marked
 
 
 class Onsets(NamedTuple):

@@ -151,9 +151,12 @@ def _pointwise(model: Model, fit: Fit) -> pd.DataFrame:
 
 
 def _leave_one_out(by_draw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From (trial, draw). Weights that hardly vary, as on a block's first trial, have no tail to smooth."""
+    """From (trial, draw). Weights have no tail to smooth if they hardly vary, as on a block's first trial, or if many
+    draws share the largest, as when a probability is at its bound.
+    """
     weights, pareto_k = special.log_softmax(-by_draw, axis=1), np.zeros(len(by_draw))
-    if (varied := np.ptp(by_draw, axis=1) > 0.01).any():
+    least, low = np.quantile(by_draw, [0, 0.01], axis=1)
+    if (varied := (by_draw.max(axis=1) - least > 0.01) & (low > least)).any():
         weights[varied], pareto_k[varied] = array_stats.psislw(by_draw[varied])
     return special.logsumexp(weights + by_draw, axis=1), pareto_k
 

@@ -95,8 +95,13 @@ class SecondLevel:
     def clusters(
         self, p: float = 0.001, direction: str = "positive", permutation: Permutation | None = None
     ) -> pd.DataFrame:
-        """Every cluster. The permutation's columns are filled from one made with the same `p` and `direction`."""
-        return self.tables(p, direction).cluster_table(permutation)
+        """Every cluster. The permutation's columns are filled from one made with the same `p` and `direction`.
+
+        The map has no name here, and is a family of one.
+        """
+        table = self.tables(p, direction).cluster_table(permutation)
+        family = table["p_permutation" if permutation else "p_fwe"]
+        return table.assign(p_family=family, glm=None, contrast=None, effect=None)
 
     def peaks(
         self, p: float = 0.001, direction: str = "positive", permutation: Permutation | None = None

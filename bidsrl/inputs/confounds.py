@@ -100,6 +100,8 @@ def _anatomical_components(header: list[str], file: Path) -> list[str]:
             names = [name for name in names if about.get(name, {}).get("Mask", "combined") == "combined"]
         except (ValueError, AttributeError, RecursionError):
             raise refusal("It is not a JSON description of the columns.", "Copy it again.", sidecar) from None
+    elif len(names) > COMPONENTS and not any(name.startswith("c_comp_cor") for name in header):
+        raise refusal("It is missing, and only it tells each a_comp_cor's mask.", "Copy it from fMRIPrep.", sidecar)
     if not names:
         raise refusal("It has no a_comp_cor columns of the combined mask.", "Choose other confounds.", file)
     return names[:COMPONENTS]

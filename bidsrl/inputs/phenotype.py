@@ -37,11 +37,13 @@ def read_phenotype(file: Path, participants: Mapping[str, Collection[str | None]
     table = read_table(file, [ID, *used])
     people = match_ids(table, list(participants))
     ours = np.array([person is not None for person in people], bool)
-    sessions = table.text(SESSION) if table.has(SESSION) else [None] * len(people)
+    known = {session for own in participants.values() for session in own if session}
+    heading = session_heading(table, known)
+    sessions = match_sessions(table.text(heading), known) if heading else [None] * len(people)
     spelled = {fold(name): name for name in used if name not in table.header}
     problems, columns = Problems(), {}
     for name in filter(None, table.header):
-        if fold(name) not in (ID, SESSION):
+        if fold(name) not in (ID, heading):
             with problems.collect():
                 key = name if name in used else spelled.get(fold(name), name)
                 columns[key] = column_values(
@@ -53,17 +55,31 @@ def read_phenotype(file: Path, participants: Mapping[str, Collection[str | None]
     table.refuse(repeated, [f"{person} already has a different row." for person in people], "Keep one of them.")
     rows = rows[ours].drop_duplicates()
     # One column may hold different sessions only if each is the one in which that person did the task.
-    own = all(
-        str(session).removeprefix("ses-") in participants[person] for person, session in rows[[ID, SESSION]].to_numpy()
-    )
+    own = all(str(session) in participants[person] for person, session in rows[[ID, SESSION]].to_numpy())
     if rows[ID].is_unique and (own or rows[SESSION].nunique() < 2):
         wide = rows.drop(columns=SESSION).set_index(ID)
     else:
-        table.refuse(ours & pd.isna(np.array(sessions)), f"The row has no {SESSION}.", "Fill it in.")
+        table.refuse(ours & pd.isna(np.array(sessions)), f"The row has no {heading}.", "Fill it in.")
         wide = rows.pivot(index=ID, columns=SESSION).infer_objects()
-        wide.columns = [f"{name}_ses_{snake_case(session.removeprefix('ses-'))}" for name, session in wide]
+        wide.columns = [f"{name}_ses_{snake_case(session)}" for name, session in wide]
     strangers = [str(cell) for cell, person in zip(table.text(ID), people, strict=True) if person is None]
     return Source(file, wide, dict.fromkeys(wide, f"From {file.name}."), tuple(strangers))
+
+
+def session_heading(table: Table, known: Collection[str]) -> str | None:
+    """BIDS's name for the column; or the plain one, in a study that has sessions."""
+    return next(filter(table.has, [SESSION, *["session"] * bool(known)]), None)
+
+
+def match_sessions(cells: Cells, known: Collection[str]) -> Cells:
+    """Labels without `ses-`. As with IDs, 1 is still the session 01."""
+
+    def loose(label: str) -> str:
+        return label.casefold().removeprefix("ses-").lstrip("0")
+
+    counts = Counter(map(loose, known))
+    near = {loose(label): label for label in known if counts[loose(label)] == 1}
+    return [cell and near.get(loose(cell), cell.removeprefix("ses-")) for cell in cells]
 
 
 def match_ids(table: Table, participants: list[str]) -> Cells:

@@ -50,16 +50,21 @@ def find_segmentation(scan: Scan, derivatives: Path, freesurfer: Path | None) ->
         files = [
             file for folder in ("anat", "ses-*/anat") for file in derivatives.glob(f"{participant}/{folder}/{pattern}")
         ]
-        files = [file for file in files if "space" not in entities(file.name)]
+        files = [file for file in files if "space" not in entities(file.name) and file.exists()]
         files = [file for file in files if entities(file.name).get("ses") == session] or files
         return files if len(files) == 1 else []
 
     warp = [] if scan.space == "T1w" else anatomical(f"*_from-T1w_to-{scan.space}[_+]*mode-image_xfm.h5")
     if not warp and scan.space != "T1w":
         return None
-    for image in anatomical("*_desc-aseg_dseg.nii*"):
+
+    def beside_warp(pattern: str) -> list[Path]:
+        """Each session's anatomical image has a space of its own."""
+        return [file for file in anatomical(pattern) if all(one.parent == file.parent for one in warp)]
+
+    for image in beside_warp("*_desc-aseg_dseg.nii*"):
         return Segmentation(image, tuple(warp))
-    if freesurfer and (affines := anatomical("*_from-fsnative_to-T1w_mode-image_xfm.txt")):
+    if freesurfer and (affines := beside_warp("*_from-fsnative_to-T1w_mode-image_xfm.txt")):
         (affine,) = affines
         folders = subject_folders(freesurfer, participant, {entities(affine.name).get("ses")}, "mri/aseg.mgz")
         if len(folders) == 1:
@@ -68,15 +73,13 @@ def find_segmentation(scan: Scan, derivatives: Path, freesurfer: Path | None) ->
 
 
 def carry(segmentation: Segmentation, brain_mask: Path) -> np.ndarray:
-    """The labels at the voxels of a brain mask."""
+    """The labels on a brain mask's grid, outside the mask too, so that a region's coverage shows what it loses."""
     brain, grid = read_volume(brain_mask)
-    voxels = np.flatnonzero(brain > 0)
-    points = millimetres(voxels, grid)
+    points = millimetres(np.arange(brain.size), grid)
     for file in segmentation.transforms:
         points = _transform(points, file)
-    carried = np.zeros(grid.shape, np.int32)
-    carried.flat[voxels] = sample(*read_labels(segmentation.image), points)
-    if not carried.any():
+    carried = sample(*read_labels(segmentation.image), points).astype(np.int32).reshape(grid.shape)
+    if not carried[brain > 0].any():
         remedy = "Check that it and its transforms are of this participant."
         raise refusal("None of its labels falls inside the brain mask.", remedy, segmentation.image)
     return carried

@@ -37,7 +37,7 @@ def digest(*parts: object) -> str:
         if isinstance(part, bytes):
             return hashlib.sha256(part).hexdigest()
         if isinstance(part, Path):  # too big to read, and the same file wherever it is mounted
-            return part.name, part.stat().st_size, int(part.stat().st_mtime)
+            return part.name, part.exists() and (part.stat().st_size, int(part.stat().st_mtime))
         return part.model_dump() if hasattr(part, "model_dump") else [getattr(part, one.name) for one in fields(part)]
 
     return hashlib.sha256(json.dumps([__version__, parts], default=plain).encode()).hexdigest()[:16]

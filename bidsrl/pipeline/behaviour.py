@@ -78,9 +78,12 @@ def main_request(plan: Plan) -> Request:
     return Request(plan, plan.behaviour.model, plan.behaviour.trials, settings)
 
 
+def estimates_step(plan: Plan, about: dict[str, Any]) -> Step:
+    return Step(plan.options.output_dir, saved_fit.CURRENT, about["LearningModel"]["Fit"])
+
+
 def write_estimates(plan: Plan, fit: Fit, about: dict[str, Any]) -> None:
-    step = Step(plan.options.output_dir, saved_fit.CURRENT, about["LearningModel"]["Fit"])
-    if not step.done:
+    if not (step := estimates_step(plan, about)).done:
         step.begin(about)
         step.table(Output.PARAMETERS, fit.parameters.assign(converged=fit.converged))
         step.table(Output.POPULATION, fit.population)

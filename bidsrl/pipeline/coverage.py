@@ -13,6 +13,7 @@ from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.plan import Plan
 
+SCOPE = "the group maps and the regions"
 MUCH_LOST = 0.2
 
 
@@ -53,7 +54,7 @@ def _write(jobs: Mapping[str, Job], least: float, step: Step, threads: int | Non
     step.table(Output.COVERAGE, shares.rename_axis("participant_id").reset_index(name="brain_coverage"))
 
     notes = [
-        Note(f"Their maps cover {share:.0%} of the brain, and `least_coverage` is {least:g}.", name, "the group maps")
+        Note(f"Their maps cover {share:.0%} of the brain, and `least_coverage` is {least:g}.", name, SCOPE)
         for name, share in shares[shares < least].items()
     ]
     kept = shares[shares >= least].sort_values()

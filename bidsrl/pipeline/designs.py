@@ -10,9 +10,8 @@ from bidsrl.core.algebra import HIGH_VIF
 from bidsrl.core.records import Note, Run
 from bidsrl.design.contrasts import Row
 from bidsrl.design.estimation import Estimation, plan_estimation
-from bidsrl.design.matrix import MISSED, Design, build_design, task_columns
+from bidsrl.design.matrix import MISSED, Design, build_design, mark_shifted, task_columns
 from bidsrl.design.modulators import heights_of
-from bidsrl.inputs.confounds import filters_itself
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
 from bidsrl.pipeline.glm_plan import FirstLevel
@@ -56,9 +55,9 @@ def build_designs(job: Job, glm: FirstLevel) -> Designs:
             scan.timing,
             scan.confounds.select(settings.confounds),
             scan.confounds.censored(settings.censor_displacement),
-            None if filters_itself(settings.confounds) else settings.high_pass,
+            settings.high_pass,
         )
-    estimations = {}
+    by_run, estimations = mark_shifted(glm.task, job.trials, heights, by_run), {}
     for contrast in glm.contrasts:
         sessions = {regressor.cell.session for regressor in contrast.regressors}
         runs = [scan.run.name for scan in job.scans if sessions & {None, scan.run.session}]

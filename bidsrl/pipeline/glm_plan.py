@@ -16,6 +16,7 @@ from bidsrl.study.imaging import Glm
 # The columns of the events files go under these prefixes, which keep them apart from the model's signals.
 NUMBER, LABEL = "number:", "label:"
 COUNTS = ("trial_number", "block_number", "trial_in_block")
+INSTANT = 1e-9  # seconds
 MOST_SPLITS = 3
 
 
@@ -121,6 +122,9 @@ def _plan_event(event: str, signals: list[str], settings: Glm, further: FurtherC
     if isinstance(duration, str):
         cause, duration = f"The duration, {duration}, is n/a or negative.", further.read(duration, numeric=True)
         further.require(event, further[duration] >= 0, cause, "Give seconds, with 0 for none.")
+        if further[duration][further.scanned].gt(0).any():
+            # Or a run whose durations are all 0 would have impulses, in other units than the other runs' boxcars.
+            further[duration] = further[duration].clip(lower=INSTANT)
     if len(split) > MOST_SPLITS:
         raise refusal(f"{event} is split by over {MOST_SPLITS} columns.", "Combine some under [columns].")
     for name in split:

@@ -100,7 +100,8 @@ class Job:
         regions = digest(self.regions, segmentation and segmentation.key)
         maps, series = {}, {}
         for glm in self.glms:
-            made_from = self.trials[glm.task.columns(self.trials)], glm, images
+            confounds = [scan.confounds.members[name] for scan in self.scans for name in glm.settings.confounds]
+            made_from = self.trials[glm.task.columns(self.trials)], glm, images, confounds
             maps[glm.name] = step(f"maps-{glm.name}", made_from, glm=glm.name)
             if self.regions:
                 series[glm.name] = step(f"series-{glm.name}", maps[glm.name].key, regions, glm=glm.name)

@@ -91,9 +91,8 @@ def _glm_sentences(glm: FirstLevel, scans: list[Scan], method: str) -> list[str]
     censored = np.concatenate([scan.confounds.censored(settings.censor_displacement) for scan in scans])
     limit = settings.censor_displacement
     moved = f", and those with a framewise displacement over {limit:g} mm," if np.isfinite(limit) else ""
-    slow = (
-        "fMRIPrep's cosines" if filters_itself(settings.confounds) else f"a {settings.high_pass:g} s high-pass filter"
-    )
+    slow = f"a {settings.high_pass:g} s high-pass filter"
+    slow = f"fMRIPrep's cosines, or {slow} in any run without them" if filters_itself(settings.confounds) else slow
     centre = "median" if method == "mle" else "mean"
     whose = "each participant's own" if settings.parameters == "individual" else f"the group's {centre}"
     scale = (

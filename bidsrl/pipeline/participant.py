@@ -11,7 +11,7 @@ from bidsrl.outputs.names import Output
 from bidsrl.outputs.saved_fit import sweep_drafts
 from bidsrl.outputs.step import discard_others
 from bidsrl.outputs.writing import sweep
-from bidsrl.pipeline.behaviour import fit_notes, main_request, provenance, write_estimates
+from bidsrl.pipeline.behaviour import estimates_step, fit_notes, main_request, provenance, write_estimates
 from bidsrl.pipeline.execution import run_jobs
 from bidsrl.pipeline.job import make_jobs
 from bidsrl.pipeline.log import log_notes, log_plan
@@ -34,6 +34,8 @@ def run_participants(options: Options, progress: Progress = silent) -> list[Path
     sweep(options.output_dir, ".", "group", "logs")
     sweep_drafts(options.output_dir)
     about = provenance(plan, fit)
+    if (estimates := estimates_step(plan, about)).record["key"] not in (None, estimates.key):
+        discard_others(options.output_dir, "group", [])  # or they would stand beside the estimates of another fit
     write_estimates(plan, fit, about)
     log_notes(note for note in fit_notes(plan, fit) if note.participant in (None, *plan.participants))
     gone = {note.participant for note in plan.notes if note.excluded_from == EVERYTHING}

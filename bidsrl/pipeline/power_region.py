@@ -8,7 +8,7 @@ import pandas as pd
 from bidsrl.core.problems import Exit, blaming, listing, refusal, suggest
 from bidsrl.design.convolve import Timing
 from bidsrl.design.task import Task
-from bidsrl.inputs.confounds import MOTION, filters_itself
+from bidsrl.inputs.confounds import MOTION
 from bidsrl.pipeline.glm_plan import FurtherColumns, plan_glm
 from bidsrl.pipeline.power_options import PowerOptions
 from bidsrl.pipeline.power_pilot import PilotRegion, read_region
@@ -52,18 +52,13 @@ def plan_region(options: PowerOptions, pilot: Pilot) -> tuple[Pilot, Region | No
     if not acquisitions:
         seconds = options.repetition_time or (found.repetition_time if found else REPETITION_TIME)
         acquisitions = _simulated_scans(pilot.trials[further.scanned], glm.task, settings, seconds)
-    high_pass = None if filters_itself(settings.confounds) and _has_cosines(acquisitions) else settings.high_pass
     mean, spread = (np.broadcast_to(sizes[key], len(contrasts)) for key in ("response_mean", "response_sd"))
     noise = sizes["noise"], sizes["autocorrelation"]
-    region = Region(glm.task, true_task, contrasts, high_pass, acquisitions, mean, spread, *noise)
+    region = Region(glm.task, true_task, contrasts, settings.high_pass, acquisitions, mean, spread, *noise)
     # Someone who was not scanned would count toward the sample size, and add nothing to the region's test.
     trials = pilot.trials.assign(**further)
     scanned = trials["run"].isin(acquisitions).groupby(trials["participant_id"]).transform("any")
     return replace(pilot, trials=trials[scanned]), region, found, flags
-
-
-def _has_cosines(acquisitions: dict[str, Acquisition]) -> bool:
-    return any(name.startswith("cosine") for one in acquisitions.values() for name in one.confounds)
 
 
 def _pilot_scans(pilot: Pilot, settings: Glm) -> dict[str, Acquisition]:

@@ -55,17 +55,21 @@ def _within_participants(model: Specification, covariates: list[str]) -> Specifi
 def _check_one_contrast(member: Member, rows: pd.DataFrame) -> None:
     """Different contrasts or regions are not repeats of one measurement."""
     named = rows.columns.intersection(REGION_LABELS).intersection(member.modelled)
-    rows = rows.dropna(subset=member.modelled)
+    regions, rows = rows["region"], rows.dropna(subset=member.modelled)
+    if len(rows) and len(empty := regions[~regions.isin(rows["region"])].unique()):
+        remedy = "Those who define a region have no eigenvariate in it. Use `mean`, or leave it out with a subset."
+        raise refusal(f"Nobody has a complete row for {listing(empty)}, so it would drop out of the test.", remedy)
     counts = rows.groupby([PARTICIPANT, *named])[rows.columns.intersection(REGION_LABELS)].nunique(dropna=False).max()
     if len(mixed := counts.index[counts > 1]):
         remedy = "Put them in the formula, or choose one with a subset such as \"signal == 'value'\"."
         raise refusal(f"Rows that differ in {listing(mixed)} would be pooled.", remedy)
 
 
-def dropped_rows(name: str, member: Member, table: pd.DataFrame, rows: pd.DataFrame, everyone: pd.Index) -> list[Note]:
+def dropped_rows(
+    name: str, member: Member, needed: list[str], table: pd.DataFrame, rows: pd.DataFrame, everyone: pd.Index
+) -> list[Note]:
     """An exclusion for each participant with no row left, and a count of a long table's lost rows."""
     settings, scope = member.settings, f"the regression {name}"
-    needed = [member.formulas[0].outcome.column] if settings.imputations else member.modelled
     missing = rows[needed].isna()
     used = rows[~missing.any(axis=1).to_numpy()]
     notes = []

@@ -10,7 +10,7 @@ import pandas as pd
 from bidsrl.core.problems import check_columns, listing, refusal
 from bidsrl.core.records import Note
 from bidsrl.inputs.inheritance import entities
-from bidsrl.inputs.phenotype import SESSION, column_values, match_ids
+from bidsrl.inputs.phenotype import column_values, match_ids, match_sessions, session_heading
 from bidsrl.inputs.table import Table, read_table, to_numbers
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.regression_plan import MEASURES, REGIONS, SESSIONS, TRIALS, Member
@@ -82,8 +82,9 @@ class Tables:
             return own["session"]
         if name == TRIALS and "session" in self.trials:
             return self._history.answered["session"].set_axis(own.index)
-        if name in self._files and (table := self._files[name][0]).has(SESSION):
-            return pd.Series(table.text(SESSION), own.index, dtype="str").str.removeprefix("ses-")
+        known = set(self.trials["session"].dropna()) if "session" in self.trials else set()
+        if name in self._files and (heading := session_heading(table := self._files[name][0], known)):
+            return pd.Series(match_sessions(table.text(heading), known), own.index, dtype="str")
         return None
 
     def _of_sessions(self, name: str, columns: list[str], sessions: pd.Series) -> dict[str, pd.Series]:

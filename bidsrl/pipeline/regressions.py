@@ -81,12 +81,13 @@ def _run(
     """Its results, its model, and the columns that it rests on."""
     table = tables.get(member.settings.table, member.columns)
     check_times(member.settings, table)
-    rows = in_subset(member, table)
-    models = checked_models(member, rows)
-    results, own_notes = run_member(member, rows, models, tables.plan.options.random_seed)
+    rows, needed = in_subset(member, table), _needed(member, tables, fit)
+    usable = rows.dropna(subset=needed) if member.settings.imputations else rows
+    models = checked_models(member, usable)
+    results, own_notes = run_member(member, usable, models, tables.plan.options.random_seed)
     results[Output.REGRESSION_FITS]["outside_subset"] = len(table) - len(rows)
     results[Output.REGRESSION_FITS]["incomplete"] = len(rows) - len(models[0].outcome)
-    notes += dropped_rows(name, member, table, rows, tables.measures.index) + own_notes
+    notes += dropped_rows(name, member, needed, table, rows, tables.measures.index) + own_notes
     if level := models[0].modelled_level:
         for output in (Output.REGRESSION_FITS, Output.REGRESSIONS):
             results[output] = results[output].assign(modelled_level=level)
@@ -95,6 +96,15 @@ def _run(
         results = {output: _without_evidence(table) for output, table in results.items()}
         notes.append(Note(f"Regression {name} has no p-values: its parameters were fitted group by group."))
     return results, models[0], tables.behind(member, rows)
+
+
+def _needed(member: Member, tables: Tables, fit: Fit) -> list[str]:
+    """The columns that a row must have. Someone who lacks a parameter or a region's value was excluded from it."""
+    if not member.settings.imputations:
+        return member.modelled
+    in_regions = [name + end for name in tables.region_columns["measure"] for end in SUMMARIES.values()]
+    never = {member.formulas[0].outcome.column, *column_names(fit.parameters), *in_regions, *SUMMARIES}
+    return [name for name in member.modelled if never.intersection(tables.with_sessions([name]))]
 
 
 def _unlagged(column: str) -> str:

@@ -45,8 +45,10 @@ class History:
         by_condition = outcome.groupby(conditions_of(self.answered))
         middle = (by_condition.transform("min") + by_condition.transform("max")) / 2
         better = (outcome > middle).astype(float).where(outcome.notna() & ~np.isclose(outcome, middle))
-        varied = outcome.groupby(self.sequence).nunique() > 1
-        if (better.groupby(self.sequence).nunique()[varied] < 2).mean() > MOST_ONE_SIDED:
+        amounts = outcome.groupby(self.sequence).nunique()
+        # Where amounts are jittered, a lucky sequence varies on one side. Where there are only two, none does.
+        allowed = MOST_ONE_SIDED * (amounts.max() > 2)
+        if (better.groupby(self.sequence).nunique()[amounts > 1] < 2).mean() > allowed:
             raise refusal(
                 "No one threshold tells better outcomes from worse: blocks or pairs differ in their range.",
                 "Name the `condition` under [trials], or give the events a column `better` of 1 and 0.",

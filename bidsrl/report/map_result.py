@@ -54,8 +54,8 @@ class MapResult:
 
     @property
     def disputed(self) -> pd.Series:
-        passed = self.passes
-        return (passed["q_fdr"] != passed["p_permutation"]) & bool(self.settings.permutations)
+        by_field = self.passes["q_fdr"] | self.passes["p_fwe"]
+        return (by_field != self.passes["p_permutation"]) & bool(self.settings.permutations)
 
 
 def surviving_map(result: MapResult) -> np.ndarray:

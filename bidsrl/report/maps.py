@@ -118,7 +118,7 @@ def _add_tables(section: Section, result: MapResult) -> None:
     passed, summary = result.passes, result.summary
     if (disputed := result.disputed).any():
         numbers = ", ".join(map(str, result.clusters["cluster"][disputed]))
-        section.text(f"Random-field FDR and permutation disagree on cluster {numbers}. Permutation assumes less.")
+        section.text(f"Random fields and permutation disagree on cluster {numbers}. Permutation assumes less.")
     clusters = result.clusters[passed.any(axis=1)]
     verdicts = [
         ", ".join(name for column, name in CORRECTIONS.items() if passed.loc[row, column]) or "peak only"

@@ -114,7 +114,7 @@ class Group(Analysis):
     alpha: Probability = 0.05
     """For the thresholded maps, the critical values and the report."""
     least_coverage: Annotated[float, Field(ge=0, le=1)] = 0.0
-    """Leaves out those whose maps have a smaller share of the voxels that most participants have."""
+    """Leaves out of maps and regions those whose maps have a smaller share of the voxels that most have."""
     paired: dict[Name, str] = {}
     """Further contrasts by name, each a weighted sum of a GLM's contrasts within the participant."""
     primary: list[Annotated[Primary, BeforeValidator(_pair)]] = []
