@@ -46,7 +46,11 @@ def compare(participants=68, size=2):
 
     many = min(4096, 2**18 // participants)
     for name, ours, theirs in (
-        ("clusters", (result.permute, 64, 64 + many), (partial(with_nilearn, threshold=0.002), 10, 10 + many // 16)),
+        (
+            "clusters",
+            (result.permute, 64, 64 + many),
+            (partial(with_nilearn, threshold=0.002), 10, 10 + max(128, many // 16)),
+        ),
         ("TFCE", (partial(result.permute, tfce=True), 64, 192), (partial(with_nilearn, tfce=True), 2, 10)),
     ):
         ours, theirs = per_permutation(*ours), per_permutation(*theirs)
