@@ -185,9 +185,9 @@ def test_bad_settings_are_refused(study, results, settings, phrase):
 
 def test_the_report_says_where_the_verdicts_differ_and_where_nothing_survives(group, study, results):
     clusters, page = read_tsv(group / "clusters.tsv"), (group.parent / "group.html").read_text()
-    disputed = clusters[(clusters["q_fdr"] <= 0.05) != (clusters["p_permutation"] <= 0.05)]
+    disputed = clusters[(clusters[["q_fdr", "p_fwe"]].min(axis=1) <= 0.05) != (clusters["p_permutation"] <= 0.05)]
     count = len(disputed.groupby(["analysis", "contrast", "effect"]))
-    assert page.count("FDR and permutation disagree on cluster ") == count > 0
+    assert page.count("fields and permutation disagree on cluster ") == count > 0
     assert f"disagree on a cluster of {count} map(s)" in page
 
     edit_text(study / "code/bidsrl.toml", 'effects = ["caps"]', 'contrasts = "cueOnset"\ncluster_forming_p = 1e-15')

@@ -92,9 +92,7 @@ def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, 
 
     notes = [note for job in jobs for note in job.step.notes]
     if disputed := [result.name for result in results if result.disputed.any()]:
-        text = (
-            f"Random-field FDR and permutation disagree on a cluster of {len(disputed)} map(s): {listing(disputed, 4)}."
-        )
+        text = f"Random fields and permutation disagree on a cluster of {len(disputed)} map(s): {listing(disputed, 4)}."
         notes.append(Note(f"{text} Permutation assumes less."))
     if rough := [result.name for result in results if result.smoothness < LEAST_SMOOTHNESS]:
         text = f"The smoothness of {len(rough)} map(s) is under {LEAST_SMOOTHNESS} voxels: {listing(rough, 2)}."
