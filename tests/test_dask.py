@@ -1,5 +1,6 @@
 """Real schedulers and workers, on loopback."""
 
+import gc
 import os
 import shutil
 import socket
@@ -56,6 +57,13 @@ class Cluster:
 def started(folder):
     with ExitStack() as stack:
         yield Cluster(folder, stack)
+
+
+@pytest.fixture(autouse=True)
+def no_failed_client_is_left():
+    """Its finaliser can hang whichever thread starts next."""
+    yield
+    gc.collect()
 
 
 @pytest.fixture

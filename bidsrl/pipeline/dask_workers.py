@@ -1,5 +1,6 @@
 """Jobs on Dask's workers. Only `--scheduler` and `--cluster` import this."""
 
+import gc
 import logging
 import pickle
 import time
@@ -27,6 +28,7 @@ Watch = Callable[[int, int], None]  # told the workers connected and the jobs le
 
 
 def connect(address: str) -> Client:
+    gc.collect()  # a client that failed earlier can hang the next one's thread, if it is finalised as that starts
     try:
         return Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
