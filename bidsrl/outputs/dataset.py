@@ -12,9 +12,9 @@ from bidsrl.outputs.writing import write_bytes, write_json
 BIDS_VERSION = "1.10.0"
 
 
-def _description(task: str) -> dict[str, object]:
+def description(title: str) -> dict[str, object]:
     return {
-        "Name": f"bidsrl: task-{task}",
+        "Name": f"bidsrl: {title}",
         "BIDSVersion": BIDS_VERSION,
         "DatasetType": "derivative",
         "GeneratedBy": [{"Name": "bidsrl", "Version": __version__}],
@@ -29,7 +29,7 @@ def check_folder(root: Path, task: str, bids: Path, derivatives: Iterable[Path],
         remedy = "Choose a folder of its own, such as derivatives/bidsrl."
         raise refusal("The output folder is part of the input.", remedy, root, code=Exit.USAGE)
     file = Output.DESCRIPTION.path(root)
-    if file.exists() and json.dumps(_description(task)["Name"]).encode() not in file.read_bytes():
+    if file.exists() and json.dumps(description(f"task-{task}")["Name"]).encode() not in file.read_bytes():
         cause = f"The output folder holds another dataset than bidsrl's results for the task {task}."
         raise refusal(cause, "Choose a new folder.", file, code=Exit.CANNOT_CREATE)
     if not imaging and next(root.glob("sub-*/func/*_statmap.nii.gz"), None):
@@ -39,7 +39,7 @@ def check_folder(root: Path, task: str, bids: Path, derivatives: Iterable[Path],
 
 def create_folder(root: Path, task: str) -> None:
     try:
-        write_json(Output.DESCRIPTION.path(root), _description(task))
+        write_json(Output.DESCRIPTION.path(root), description(f"task-{task}"))
         write_bytes(Output.IGNORED.path(root), "\n".join([*BIDS_IGNORE, ""]).encode())
     except OSError as error:
         cause = f"The output folder cannot be written: {error.strerror}."

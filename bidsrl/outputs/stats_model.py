@@ -2,23 +2,12 @@
 
 from typing import Any
 
-from bidsrl import __version__
 from bidsrl.design.contrasts import Contrast
 from bidsrl.design.task import Regressor, Task
-from bidsrl.outputs.dataset import BIDS_VERSION
 
 # These keep the exported columns apart from the dataset's own, which a tool reads too.
 TASK, NUISANCE = "bidsrl_", "nuisance_"
 ENDINGS = {None: "", "time": "_derivative", "dispersion": "_dispersion"}  # as pybids names them
-
-
-def description(glm: str) -> dict[str, Any]:
-    return {
-        "Name": f"bidsrl: the regressors of GLM {glm}",
-        "BIDSVersion": BIDS_VERSION,
-        "DatasetType": "derivative",
-        "GeneratedBy": [{"Name": "bidsrl", "Version": __version__}],
-    }
 
 
 def stats_model(glm: str, task_name: str, task: Task, contrasts: list[Contrast]) -> dict[str, Any]:

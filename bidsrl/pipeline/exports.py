@@ -11,9 +11,10 @@ from bidsrl.design.convolve import Timing, convolve
 from bidsrl.design.matrix import MISSED, Design
 from bidsrl.design.task import Regressor, onset_column
 from bidsrl.outputs import formats
+from bidsrl.outputs.dataset import description
 from bidsrl.outputs.formats import Condition
 from bidsrl.outputs.names import Output
-from bidsrl.outputs.stats_model import NUISANCE, TASK, description, stats_model
+from bidsrl.outputs.stats_model import NUISANCE, TASK, stats_model
 from bidsrl.outputs.step import Step
 from bidsrl.outputs.writing import sweep
 from bidsrl.pipeline.designs import Designs
@@ -78,5 +79,6 @@ def _orthogonalised(condition: Condition, timing: Timing) -> Condition:
 def export_models(plan: Plan, step: Step) -> None:
     for glm in plan.imaging.glms:
         model = stats_model(glm.name, plan.task, glm.task, glm.contrasts)
-        for output, content in ((Output.STATS_MODEL, model), (Output.EXPORT_DESCRIPTION, description(glm.name))):
+        dataset = description(f"the regressors of GLM {glm.name}")
+        for output, content in ((Output.STATS_MODEL, model), (Output.EXPORT_DESCRIPTION, dataset)):
             step.content(output, f"{json.dumps(content, indent=2)}\n".encode(), glm=glm.name)
