@@ -19,7 +19,7 @@ from bids_app.arguments import COMMANDS, _command_parser, app_parser
 from bids_app.descriptor import Number
 from bidsrl.inputs.study_file import sections_in
 from bidsrl.outputs.glossary import COLUMNS, SHARED
-from bidsrl.outputs.glossary.imaging import STATISTICS
+from bidsrl.outputs.glossary.maps import STATISTICS
 from bidsrl.outputs.names import Output
 from bidsrl.study import Study
 

@@ -17,7 +17,7 @@ from nibabel import Nifti1Image
 from bidsrl import __version__
 from bidsrl.core.records import Note
 from bidsrl.outputs.glossary import describe
-from bidsrl.outputs.glossary.imaging import STATISTICS
+from bidsrl.outputs.glossary.maps import STATISTICS
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.writing import sidecar_of, write_bytes, write_image, write_json, write_table
 

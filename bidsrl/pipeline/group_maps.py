@@ -19,7 +19,7 @@ from bidsrl.pipeline.group_map import STEP, MapJob, test_map
 from bidsrl.pipeline.group_regions import GroupRegions
 from bidsrl.pipeline.group_tests import plan_tests
 from bidsrl.pipeline.job import Job
-from bidsrl.pipeline.methods_imaging import describe_second_level
+from bidsrl.pipeline.methods_maps import describe_second_level
 from bidsrl.pipeline.plan import Plan
 from bidsrl.regions.definitions import Atlas
 from bidsrl.report.group import GroupPage

@@ -83,8 +83,10 @@ class Analysis(Section):
     """A column of [exchangeability blocks](second-level.md#permutation)."""
     whole_blocks: bool = False
     """Whether those blocks move as wholes."""
+    inference: Literal["resampling", "random_field"] = "resampling"
+    """[Which p-values decide](second-level.md#random-fields). Random fields are SPM's, to re-run a paper."""
     permutations: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
-    """How many; 0 for none."""
+    """How many resamples. With 0, random fields decide."""
     tfce: bool = False
     """Also test threshold-free cluster enhancement (E = 0.5, H = 2), which takes far longer."""
     cluster_forming_p: Probability = 0.001

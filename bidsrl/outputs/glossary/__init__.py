@@ -2,10 +2,10 @@
 
 import re
 
-from bidsrl.outputs.glossary import behaviour, imaging, power, regressions, robustness
+from bidsrl.outputs.glossary import behaviour, imaging, maps, power, regressions, robustness
 from bidsrl.outputs.names import Output
 
-COLUMNS = behaviour.COLUMNS | imaging.COLUMNS | regressions.COLUMNS | robustness.COLUMNS | power.COLUMNS
+COLUMNS = behaviour.COLUMNS | imaging.COLUMNS | maps.COLUMNS | regressions.COLUMNS | robustness.COLUMNS | power.COLUMNS
 SHARED = {
     "participant_id": "The participant.",
     "session": "The session.",
