@@ -8,6 +8,7 @@ import ast
 import inspect
 import json
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -150,7 +151,33 @@ def defaults() -> Iterator[str]:
         yield from (f"#{title}", table(["default", "reason"], rows)) if rows else ()
 
 
-PAGES = {"study-file.md": study_file, "commands.md": commands, "columns.md": columns, "defaults.md": defaults}
+def error_rates() -> Iterator[str]:
+    """For each topic of the benchmark, its module's docstring and a row for each case."""
+    sys.path.append(str(DOCS.parent / "benchmarks"))
+    from error_rates import stored, topics
+    from nulls.case import Kind
+
+    for topic, cases in topics().items():
+        rates = stored(topic).set_index(["case", "check"])["rate"]
+        kinds = [kind for kind in Kind if any(check.kind is kind for case in cases for check in case.checks.values())]
+        rows = []
+        for case in cases:
+            cells: dict[Kind, list[str]] = {kind: [] for kind in kinds}
+            for key, check in case.checks.items():
+                cells[check.kind].append(f"{check.test}: **{100 * rates[case.name, key]:.1f}**")
+            rows.append([f"`{case.name}`<br>{case.truth}", f"{case.studies:,}", *map("<br>".join, cells.values())])
+        yield f"## `{topic}`"
+        yield str(inspect.getdoc(sys.modules[f"nulls.{topic}"]))
+        yield table(["case", "studies", *(kind.value for kind in kinds)], rows)
+
+
+PAGES = {
+    "study-file.md": study_file,
+    "commands.md": commands,
+    "columns.md": columns,
+    "defaults.md": defaults,
+    "error-rates.md": error_rates,
+}
 
 
 def generated(page: str) -> str:

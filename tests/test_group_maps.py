@@ -26,6 +26,7 @@ analyses.sites.covariates = []
 analyses.sites.contrasts = "cueOnset"
 analyses.sites.mean = false
 analyses.some = { subset = "site != 'c'", effects = [], covariates = [], contrasts = "cueOnset", tfce = true }
+analyses.paper = { inference = "random_field", effects = [], contrasts = "cueOnset" }
 analyses.small = { within = "amygdala", blocks = "site", mean = false, direction = "positive" }
 """
 VOXEL = 8, 4, 7  # in the visual cortex
@@ -69,7 +70,7 @@ def test_each_kind_of_effect_equals_statsmodels(group):
         return smf.ols(formula, rows).fit()
 
     expected = {
-        ("cueOnset_effect-mean", "t", ""): fit("cueOnset ~ center(age)").tvalues["Intercept"],
+        ("cueOnset_effect-mean", "t", ""): fit("cueOnset ~ 1").tvalues["Intercept"],
         ("valence_effect-caps", "t", ""): fit("valence ~ caps + age").tvalues["caps"],
         ("valence_effect-caps", "effect", ""): fit("valence ~ caps + age").params["caps"],
         ("cueOnset_effect-site", "F", "analysis-sites_"): anova_lm(fit("cueOnset ~ site"))["F"]["site"],
@@ -91,18 +92,21 @@ def test_each_kind_of_effect_equals_statsmodels(group):
 def test_the_family_is_the_confirmatory_tests(group, small_results):
     clusters, maps = read_tsv(group / "clusters.tsv"), read_tsv(group / "maps.tsv")
     tests = maps.drop_duplicates(["analysis", "contrast", "effect"])
-    assert tests["role"].value_counts().to_dict() == {"exploratory": 8, "confirmatory": 2}
+    assert tests["role"].value_counts().to_dict() == {"exploratory": 9, "confirmatory": 2}
     primary = clusters["role"] == "confirmatory"
     assert clusters.loc[~primary, "p_family"].isna().all()
     assert clusters.loc[primary, "p_family"].min() < 0.1
     np.testing.assert_allclose(
         clusters.loc[primary, "p_family"], (2 * clusters.loc[primary, "p_permutation"]).clip(upper=1)
     )
-    assert "The other 8 are exploratory" in (group.parent / "group.html").read_text()
+    exploratory = clusters[~primary].query("analysis != 'paper'")
+    np.testing.assert_allclose(exploratory["p_study"], (11 * exploratory["p_permutation"]).clip(upper=1))
+    assert (clusters["finding"] == (clusters["p_study"] <= 0.05)).all()
+    assert "2 confirmatory maps (in an exploratory map, over all 11)" in (group / "methods.txt").read_text()
 
     unnamed = read_tsv(small_results / "group/clusters.tsv")
     np.testing.assert_allclose(unnamed["p_family"], (16 * unnamed["p_permutation"]).clip(upper=1))
-    assert "p_family cannot reach 0.05" in (small_results / "group.html").read_text()
+    assert "corrected over 16 maps cannot reach 0.05" in (small_results / "group.html").read_text()
     assert not list(group.glob("*outcomeOnset*"))  # they were made before the contrasts were chosen
 
 
@@ -123,12 +127,29 @@ def test_peaks_are_the_maps_own_and_have_the_atlass_labels(group):
 
 def test_a_small_volume_is_searched_alone(group):
     region = nibabel.load(only(group, "*desc-amygdala_mask.nii.gz")).get_fdata() > 0
-    small, whole = (written(group, "valence_effect-caps", "t", analysis) for analysis in ("analysis-small_", ""))
-    np.testing.assert_allclose(small, np.where(region, whole, np.nan), rtol=1e-6)
-    maps = read_tsv(group / "maps.tsv").query("contrast == 'valence' and effect == 'caps'").set_index("analysis")
-    assert maps["fwhm_x"].nunique() == 1
-    assert maps.loc["small", "critical_peak_fwe"] < maps.loc["main", "critical_peak_fwe"].min()
-    assert maps.loc["small", "permutations"] == 50  # of the 71 that stay within sites
+    small = written(group, "valence_effect-caps", "t", "analysis-small_")
+    np.testing.assert_array_equal(np.isfinite(small), region)
+    voxel = tuple(np.argwhere(region)[0])
+    table = table_at(group, voxel).eval("valence = predictionErrorLoss - predictionErrorGain")
+    assert small[voxel] == pytest.approx(smf.ols("valence ~ caps + age + site", table).fit().tvalues["caps"], rel=1e-4)
+
+
+def test_random_fields_decide_only_where_the_study_asks(group):
+    names = ["p_uncorrected", "p_fwe", "q_fdr"]
+    clusters = read_tsv(group / "clusters.tsv").query("contrast == 'cueOnset' and effect == 'mean'")
+    paper, main = (clusters[clusters["analysis"] == name] for name in ("paper", "main"))
+    by_fields = main[[f"{name}_rft" for name in names]].to_numpy()
+    np.testing.assert_array_equal(paper[names], by_fields)
+    np.testing.assert_allclose(paper["p_study"], (11 * paper["p_fwe_rft"]).clip(upper=1))
+    assert (main[names].to_numpy() != by_fields).any(axis=0).all()
+    np.testing.assert_array_equal(main["p_fwe"], main["p_size"])
+    for table, analysis in ((paper, "analysis-paper_"), (main, "")):
+        for stat, column in (("tFdr", "q_fdr"), ("tFwe", "p_fwe")):
+            voxels = np.count_nonzero(np.nan_to_num(written(group, "cueOnset_effect-mean", stat, analysis)))
+            assert voxels == table.loc[table[column] <= 0.05, "size"].sum()
+    drawn = np.nan_to_num(written(group, "cueOnset_effect-mean", "tFindings")) != 0
+    numbers = written(group, "cueOnset_effect-mean", "cluster")[drawn]
+    assert pd.Series(numbers).value_counts().to_dict() == main[main["finding"]].set_index("cluster")["size"].to_dict()
 
 
 def test_an_interaction_is_also_tested_on_the_parameters(study, results):
@@ -173,7 +194,7 @@ def test_a_poorly_covered_brain_is_named_and_can_be_left_out(study, results):
         ('paired = { d = "cueOnset - outcomeOnsets" }', "Did you mean 'outcomeOnset'"),
         ('within = "amygdale"', "Did you mean 'amygdala'"),
         ('analyses.a = { effect = "age" }', "Did you mean 'effects'"),
-        ('analyses.a = { effects = "group", blocks = "group" }', "No shuffle that the blocks allow"),
+        ('analyses.a = { effects = "group", blocks = "group" }', "differences between the blocks"),
     ],
 )
 def test_bad_settings_are_refused(study, results, settings, phrase):
@@ -183,12 +204,13 @@ def test_bad_settings_are_refused(study, results, settings, phrase):
     assert (result.code, phrase in result.text) == (65, True), result.text
 
 
-def test_the_report_says_where_the_verdicts_differ_and_where_nothing_survives(group, study, results):
+def test_the_report_draws_only_findings_and_says_where_there_is_none(group, study, results):
     clusters, page = read_tsv(group / "clusters.tsv"), (group.parent / "group.html").read_text()
-    disputed = clusters[(clusters[["q_fdr", "p_fwe"]].min(axis=1) <= 0.05) != (clusters["p_permutation"] <= 0.05)]
-    count = len(disputed.groupby(["analysis", "contrast", "effect"]))
-    assert page.count("fields and permutation disagree on cluster ") == count > 0
-    assert f"disagree on a cluster of {count} map(s)" in page
+    by_map = clusters.groupby(["analysis", "contrast", "effect"])
+    with_findings = by_map["finding"].any().sum()
+    assert 0 < with_findings < (by_map["p_permutation"].min() <= 0.05).sum()
+    assert page.count("The same as a glass brain") / 2 == with_findings
+    assert len(list(group.glob("*Findings*.nii.gz"))) == with_findings
 
     edit_text(study / "code/bidsrl.toml", 'effects = ["caps"]', 'contrasts = "cueOnset"\ncluster_forming_p = 1e-15')
     assert read_tsv(run_group(study, results) / "clusters.tsv").empty

@@ -13,11 +13,12 @@ from nibabel.affines import from_matvec
 
 from bidsrl.core.grid import Grid
 from bidsrl.core.records import Note
+from bidsrl.inference.findings import judge
 from bidsrl.report import pixels
 from bidsrl.report.brain_figures import region_outlines, slice_rows
 from bidsrl.report.drawing import Drawing, Plot, round_ticks, span_of
 from bidsrl.report.flags import group_flags, participant_flags
-from bidsrl.report.map_result import MapResult, surviving_map
+from bidsrl.report.map_result import MapResult
 from bidsrl.report.maps import add_maps
 from bidsrl.report.page import Page, Section
 from bidsrl.report.sample import as_in_a_paper, characteristics, exclusions
@@ -61,22 +62,23 @@ def test_an_outline_surrounds_its_region(axes):
     np.testing.assert_allclose(corners, [[-7, 3], [-5, 3], [-7, 3], [-7, 5]], atol=0.05)
 
 
-@pytest.mark.parametrize(("p_fwe", "voxels", "survives"), [(0.04, 0, True), (0.07, 1, True), (0.07, 0, False)])
-def test_nothing_is_said_to_survive_only_if_no_correction_passes(p_fwe, voxels, survives):
+@pytest.mark.parametrize(("p_permutation", "survives"), [(0.005, True), (0.006, False)])
+def test_only_the_deciding_test_makes_a_finding(p_permutation, survives):
     volume, backdrop = spot(STORAGE["RAS"])
-    failing = dict.fromkeys(["p_uncorrected", "p_fwe", "q_fdr", "p_permutation", "p_size", "p_family", "p_tfce"], 0.06)
-    clusters = pd.DataFrame([failing | {"cluster": 1, "direction": "positive", "size": 1, "p_fwe": p_fwe}])
-    peaks = pd.DataFrame([failing | {"cluster": 1, "listed": True, "peak_t": 5, "x": -6, "y": 4, "z": 2}])
+    passing = dict.fromkeys(["p_uncorrected", "p_fwe", "q_fdr", "p_size", "p_tfce"], 0.0001)
+    passing |= {"cluster": 1, "p_permutation": p_permutation}
+    clusters = judge(pd.DataFrame([passing | {"direction": "positive", "size": 1}]), False, 10, 10, 0.05)
+    peaks = pd.DataFrame([passing | {"listed": True, "peak_t": 5, "x": -6, "y": 4, "z": 2}])
     numbers = "n df voxels resels fwhm_x fwhm_y fwhm_z expected_clusters expected_size clusters p_set threshold"
     critical = [f"critical_{level}_{rate}" for level in ("peak", "size") for rate in ("fwe", "fdr")]
-    summary = dict.fromkeys(numbers.split(), 3) | dict.fromkeys(critical, np.inf) | {"voxels_by_voxel": voxels}
+    summary = dict.fromkeys(numbers.split(), 3) | dict.fromkeys(critical, np.inf)
     summary |= dict.fromkeys(["analysis", "glm", "contrast", "effect"], "main")
     summary = pd.DataFrame([summary | {"statistic": "t", "direction": "positive", "role": "exploratory"}])
-    read = {"t": volume.values, "tFwe": volume.values * (p_fwe < 0.05), "pVoxel": 1 - voxels * volume.values / 5}.get
+    read = {"t": volume.values, "cluster": volume.values / 5}.get
     result = MapResult("map", "it rises", Analysis(), volume.grid, read, clusters, peaks, summary, 0.05)
-    add_maps(section := Section(), [result], Group(), 1, backdrop)
+    add_maps(section := Section(), [result], Group(), 10, 10, backdrop)
     assert ("Nothing survives" not in str(section)) == survives
-    assert surviving_map(result).max() == 5 * survives
+    assert result.finding_map().max() == 5 * survives
 
 
 def test_a_plot_puts_values_at_their_ticks_and_breaks_at_gaps():

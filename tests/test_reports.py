@@ -163,7 +163,7 @@ def test_the_methods_say_what_ran_and_cite_only_that(marked):
     assert "z-scored within participant and condition over all runs, and not orthogonalised" in main
     assert "left raw, and serially orthogonalised" in spm
     assert "cue, lasting for response time" in spm
-    for phrase in ("Of 8 participants", "empirical Bayes", "up to 50 permutations", "random seed 0"):
+    for phrase in ("Of 8 participants", "empirical Bayes", "up to 50 resamples", "random seed 0"):
         assert phrase in text
     assert f"Shifts had Normal(0, {EFFECT_PRIOR_SD:g}) priors" in text
     cited = re.findall(r"[(;] ?([A-Z]\w+)(?: et al\.| and \w+)?, (\d{4})", text.split("\nReferences\n")[0])

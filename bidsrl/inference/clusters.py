@@ -15,6 +15,7 @@ DIRECTIONS = {"positive": (1.0,), "negative": (-1.0,), "both": (1.0, -1.0)}
 class Threshold:
     """How clusters are formed. Each direction is thresholded on its own, at a one-sided p. F has no direction."""
 
+    p: float
     t: float
     signs: tuple[float, ...]
 
@@ -24,7 +25,7 @@ class Threshold:
             raise refusal(f"Unknown direction {direction!r}.", suggest(direction, DIRECTIONS))
         if not 0 < p < 0.5:
             raise refusal(f"The cluster-forming p is {p}.", "Give a value between 0 and 0.5, such as 0.001.")
-        return Threshold(statistic.quantile(p), DIRECTIONS["positive" if statistic.is_f else direction])
+        return Threshold(p, statistic.quantile(p), DIRECTIONS["positive" if statistic.is_f else direction])
 
     def height(self, t: np.ndarray) -> np.ndarray:
         """How far a statistic goes in the directions that are tested."""
@@ -33,25 +34,18 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Clusters:
-    """Those of both directions. Arrays other than `labels` have a value per cluster."""
+    """Those of both directions. `sign`, `size` and `mass` have a value per cluster."""
 
     labels: np.ndarray  # per voxel, from 1; 0 outside clusters
     sign: np.ndarray
     size: np.ndarray
     mass: np.ndarray  # the summed excess of |t| over the threshold
+    peaks: np.ndarray  # the clusters' voxels that no neighbour goes beyond
 
     @staticmethod
     def of(t: np.ndarray, threshold: Threshold, lattice: Lattice) -> "Clusters":
         level = t.dtype.type(threshold.t)
         return Clusters(*find_clusters(t, np.flatnonzero(threshold.height(t) > level), level, lattice))
-
-    def local_maxima(self, t: np.ndarray, lattice: Lattice) -> np.ndarray:
-        """The voxels of clusters that no neighbour goes beyond, from the most extreme down."""
-        voxels = np.flatnonzero(self.labels)
-        around = lattice.voxel_of_cell[lattice.cell_of_voxel[voxels, None] + lattice.steps]
-        beyond = (around >= 0) & (np.sign(t[voxels, None]) * t[around] > np.abs(t[voxels, None]))
-        peaks = voxels[~beyond.any(axis=1)]
-        return peaks[np.argsort(-np.abs(t[peaks]), kind="stable")]
 
     def paint(self, values: np.ndarray, outside: float) -> np.ndarray:
         """A value per cluster, as a value per voxel."""

@@ -40,51 +40,95 @@ class Lattice(NamedTuple):
 @compiled
 def find_clusters(
     t: np.ndarray, seeds: np.ndarray, threshold: float, lattice: Lattice
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each voxel's label, and each cluster's sign, size and mass, by flooding from the voxels over threshold.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each voxel's label; each cluster's sign, size and mass; and the voxels that no neighbour goes beyond.
 
-    Only those are visited, which under the null is one in a thousand.
+    It floods from the `seeds`, the voxels over threshold. Only those are visited: under the null, one in a thousand.
     """
-    labels, queue = np.zeros(len(t), np.int32), np.empty_like(seeds)
+    labels = np.zeros(len(t), np.int32)
+    queue, peaks = np.empty_like(seeds), np.empty_like(seeds)
     signs, sizes, masses = np.zeros(len(seeds)), np.zeros_like(seeds), np.zeros(len(seeds))
-    count = 0
+    n_clusters = n_peaks = 0
     for seed in seeds:
         if labels[seed]:
             continue
         sign = np.sign(t[seed])
-        labels[seed], queue[0], visited, found = count + 1, seed, 0, 1
+        labels[seed] = n_clusters + 1
+        queue[0] = seed
+        visited, found = 0, 1
         while visited < found:
             voxel = queue[visited]
             visited += 1
-            masses[count] += sign * t[voxel] - threshold
+            masses[n_clusters] += sign * t[voxel] - threshold
+            is_peak = True
             for step in lattice.steps:
                 neighbour = lattice.voxel_of_cell[lattice.cell_of_voxel[voxel] + step]
-                if neighbour >= 0 and sign * t[neighbour] > threshold and not labels[neighbour]:
-                    labels[neighbour], queue[found] = count + 1, neighbour
+                if neighbour < 0 or sign * t[neighbour] <= threshold:
+                    continue
+                is_peak &= sign * t[neighbour] <= sign * t[voxel]
+                if not labels[neighbour]:
+                    labels[neighbour] = n_clusters + 1
+                    queue[found] = neighbour
                     found += 1
-        signs[count], sizes[count] = sign, found
-        count += 1
-    return labels, signs[:count], sizes[:count], masses[:count]
+            if is_peak:
+                peaks[n_peaks] = voxel
+                n_peaks += 1
+        signs[n_clusters] = sign
+        sizes[n_clusters] = found
+        n_clusters += 1
+    return labels, signs[:n_clusters], sizes[:n_clusters], masses[:n_clusters], peaks[:n_peaks]
 
 
 @compiled
-def t_from_projections(projections: np.ndarray, tested: int, df: float, out: np.ndarray, start: int) -> None:
-    """t for unit-length data, from (arrangement, basis vector, voxel) projections; the `tested` ones are first.
+def walsh_hadamard(values: np.ndarray, width: int) -> None:
+    """Transform, in place, a power of 4 of rows of `width` values that are stored end to end."""
+    span = width
+    while span < len(values):
+        for start in range(0, len(values), 4 * span):
+            a = values[start : start + span]
+            b = values[start + span : start + 2 * span]
+            c = values[start + 2 * span : start + 3 * span]
+            d = values[start + 3 * span : start + 4 * span]
+            for i in range(span):
+                first_sum, first_difference = a[i] + b[i], a[i] - b[i]
+                second_sum, second_difference = c[i] + d[i], c[i] - d[i]
+                a[i], c[i] = first_sum + second_sum, first_sum - second_sum
+                b[i], d[i] = first_difference + second_difference, first_difference - second_difference
+        span *= 4
 
-    If several are tested, it is the square root of F.
+
+@compiled
+def flipped_t(tiles: np.ndarray, columns: np.ndarray, codes: np.ndarray, tested: int, out: np.ndarray) -> None:
+    """Fill `out` (flip, voxel) with t under a batch of flips; or, if several columns are tested, the root of F.
+
+    `tiles` is (tile, participant, voxel), of unit length in each voxel. The design's `columns` are orthonormal, with
+    the `tested` ones first, so t needs only the data's projections on them.
     """
-    one, tiny, scale = np.float32(1), np.float32(1e-7), np.float32(df / tested)
-    for arrangement in range(len(projections)):
-        t = out[arrangement, start : start + projections.shape[2]]
-        t[:] = one
-        for row in range(projections.shape[1]):
-            projection = projections[arrangement, row]
-            for voxel in range(len(t)):
-                t[voxel] -= projection[voxel] * projection[voxel]
-        effect = projections[arrangement, 0]
-        for row in range(1, tested):
-            projection = projections[arrangement, row]
-            for voxel in range(len(t)):
-                effect[voxel] = np.sqrt(effect[voxel] * effect[voxel] + projection[voxel] * projection[voxel])
-        for voxel in range(len(t)):
-            t[voxel] = effect[voxel] * np.sqrt(scale / max(t[voxel], tiny))
+    n, width = tiles.shape[1:]
+    scale = np.float32((n - columns.shape[1]) / tested)
+    least = np.float32(1e-7)
+    projections = np.empty(len(out) * width, np.float32)
+    unexplained, effect = np.empty_like(projections), np.empty_like(projections)
+    for tile in range(len(tiles)):
+        unexplained[:] = 1
+        for column in range(columns.shape[1]):
+            projections[:] = 0
+            for row in range(n):
+                weight, residuals = columns[row, column], tiles[tile, row]
+                sums = projections[codes[row] * width : (codes[row] + 1) * width]
+                for voxel in range(width):
+                    sums[voxel] += weight * residuals[voxel]
+            walsh_hadamard(projections, width)
+            for i in range(len(projections)):
+                unexplained[i] -= projections[i] * projections[i]
+            if column == 0:
+                for i in range(len(projections)):
+                    effect[i] = projections[i]
+            elif column < tested:
+                for i in range(len(projections)):
+                    effect[i] = np.sqrt(effect[i] * effect[i] + projections[i] * projections[i])
+        for flip in range(len(out)):
+            t = out[flip, tile * width : (tile + 1) * width]
+            effects, errors = effect[flip * width :], unexplained[flip * width :]
+            for voxel in range(width):
+                t[voxel] = effects[voxel] * np.sqrt(scale / max(errors[voxel], least))

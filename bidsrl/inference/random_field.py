@@ -21,6 +21,10 @@ class Statistic:
     def is_f(self) -> bool:
         return self.rows > 1
 
+    @property
+    def name(self) -> str:
+        return "F" if self.is_f else "t"
+
     def tail(self, t: Values) -> np.ndarray:
         return special.fdtrc(self.rows, self.df, np.square(t)) if self.is_f else special.stdtr(self.df, -t)
 

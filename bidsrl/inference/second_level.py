@@ -1,6 +1,7 @@
-"""A regression of participants' maps, with its random-field and permutation tests."""
+"""A regression of participants' maps, and its tests by resampling and by random fields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,20 +13,43 @@ from nibabel.spatialimages import SpatialImage
 from bidsrl.core.algebra import basis
 from bidsrl.core.grid import Grid, unmask
 from bidsrl.core.problems import refusal
+from bidsrl.inference.bootstrap import WildBootstrap, noise_levels, split_design, tested_directions
 from bidsrl.inference.clusters import Clusters, Threshold
+from bidsrl.inference.enhancement import enhancer
+from bidsrl.inference.findings import judge
+from bidsrl.inference.flips import Flips
 from bidsrl.inference.kernels import Lattice
-from bidsrl.inference.permutation import FreedmanLane, Permutation, corrected_p, tested_directions
+from bidsrl.inference.null import resample
 from bidsrl.inference.random_field import Field, Statistic
 from bidsrl.inference.smoothness import count_resels, estimate_fwhm, images_for_smoothness
 from bidsrl.inference.tables import Tables
+from bidsrl.regression.wald import spans
 
 BLOCK_VALUES = 2**18
+RESAMPLES = 10_000
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Permutation:
+    """A map's resampling. Its images hold family-wise p-values: 1 outside clusters, and NaN outside the mask."""
+
+    p_voxel: Nifti1Image
+    p_size: Nifti1Image
+    p_mass: Nifti1Image
+    p_tfce: Nifti1Image | None
+    arrangements: int  # besides the observed one
+    exhaustive: bool
+    smallest_p: float
+    tables: Tables
+    source: np.ndarray  # the values of the map that it was asked of
 
 
 class SecondLevel:
     """Least squares in each voxel. `data` is (participant, voxel of the mask), and `contrast` (row, column).
 
-    `values` are t for a contrast of one row, and else the square root of F.
+    `values` are t for a contrast of one row, and else the square root of F. A small volume takes the smoothness,
+    and each participant's level of noise, from the `whole` that it is part of.
     """
 
     def __init__(
@@ -35,7 +59,7 @@ class SecondLevel:
         grid: Grid,
         design: np.ndarray,
         contrast: np.ndarray,
-        fwhm_voxels: np.ndarray | None = None,
+        whole: "SecondLevel | None" = None,
     ) -> None:
         lowest, highest = data.min(axis=0), data.max(axis=0)
         usable = np.isfinite(lowest) & np.isfinite(highest) & (lowest < highest)
@@ -50,6 +74,7 @@ class SecondLevel:
         tested, kept, width = tested_directions(found, contrast), images_for_smoothness(n), BLOCK_VALUES // n + 1
         self.effect_values, self.values = np.empty((2, usable.sum()))
         standardised = np.empty((len(self.values), len(kept)), np.float32)
+        squares = np.zeros(n)
         for start in range(0, len(self.values), width):
             span = slice(start, start + width)
             block = self.data[:, span].astype(float)
@@ -59,11 +84,18 @@ class SecondLevel:
             scores = tested @ coordinates / sd
             self.values[span] = np.sqrt((scores**2).mean(axis=0)) if self.statistic.is_f else scores[0]
             self.effect_values[span] = contrast[0] @ found.to_coefficients @ coordinates
-            standardised[span] = (block[kept] / sd).T
-        self.fwhm_voxels = estimate_fwhm(standardised, n / self.df, self.mask) if fwhm_voxels is None else fwhm_voxels
+            block /= sd
+            standardised[span] = block[kept].T
+            squares += np.einsum("iv,iv->i", block, block)
+        self.whole = whole
+        self.fwhm_voxels: np.ndarray = (
+            whole.fwhm_voxels if whole else estimate_fwhm(standardised, n / self.df, self.mask)
+        )
+        self.noise: np.ndarray = whole.noise if whole else noise_levels(squares / len(self.values), found.vectors)
         self.fwhm = self.fwhm_voxels * grid.voxel_size
         self.resels = count_resels(self.mask, self.fwhm_voxels)
         self.lattice = Lattice.of(self.mask)
+        self._resampled: dict[tuple[float, str], Tables] = {}
 
     def image(self, values: np.ndarray) -> Nifti1Image:
         return self.grid.image(unmask(values, self.mask))
@@ -82,40 +114,60 @@ class SecondLevel:
         if not inside.any():
             raise refusal("The region shares no voxel with the maps.", "Check that it is in their space.")
         data = self.data[:, inside[self.mask]]
-        return SecondLevel(data, inside, self.grid, self.design, self.contrast, self.fwhm_voxels)
+        return SecondLevel(data, inside, self.grid, self.design, self.contrast, self)
+
+    def within_blocks(self, blocks: Sequence[object]) -> "SecondLevel":
+        """The same test with a mean for each block. A test that involves the overall mean stays as it is."""
+        labels = self._numbered(blocks)
+        nuisance = split_design(self.design, self.contrast)[1]
+        members = np.eye(labels.max() + 1)[labels]
+        if not spans(nuisance, np.ones((len(labels), 1))) or spans(nuisance, members):
+            return self
+        design = np.hstack([self.design, members])
+        contrast = np.pad(self.contrast, ((0, 0), (0, members.shape[1])))
+        found = basis(design)
+        if not all(map(found.estimates, contrast)) or found.vectors.shape[1] >= len(design):
+            remedy = "For an effect between blocks, flip whole blocks. For one within them, each needs several members."
+            raise refusal("The effect cannot be told from the differences between the blocks.", remedy)
+        return SecondLevel(self.data, self.mask, self.grid, design, contrast, self.whole)
 
     def tables(self, p: float, direction: str) -> Tables:
+        """The clusters and peaks before any resampling, so with random-field p-values alone."""
         threshold = Threshold.at(p, self.statistic, direction)
         found = Clusters.of(self.values, threshold, self.lattice)
-        maxima = found.local_maxima(self.values, self.lattice)
-        places = apply_affine(self.grid.affine, np.argwhere(self.mask)[maxima])
+        places = apply_affine(self.grid.affine, np.argwhere(self.mask)[found.peaks])
         field = Field(self.statistic, self.resels, len(self.values))
-        return Tables(self.values, self.mask, found, maxima, places, threshold, field, self.fwhm_voxels.prod())
+        return Tables(self.values, found, places, threshold, field, self.fwhm_voxels.prod())
 
     def clusters(
         self, p: float = 0.001, direction: str = "positive", permutation: Permutation | None = None
     ) -> pd.DataFrame:
-        """Every cluster. The permutation's columns are filled from one made with the same `p` and `direction`.
+        """Every cluster, tested by a `permutation` of the same `p` and `direction`, or else by a new one.
 
         The map has no name here, and is a family of one.
         """
-        table = self.tables(p, direction).cluster_table(permutation)
-        family = table["p_permutation" if permutation else "p_fwe"]
-        return table.assign(p_family=family, glm=None, contrast=None, effect=None)
+        table = self._tested(p, direction, permutation).clusters
+        return judge(table, False, family=1, maps=1, alpha=ALPHA).assign(glm=None, contrast=None, effect=None)
 
     def peaks(
         self, p: float = 0.001, direction: str = "positive", permutation: Permutation | None = None
     ) -> pd.DataFrame:
-        """Every local maximum of the clusters."""
-        return self.tables(p, direction).peak_table(permutation)
+        """Every local maximum of the clusters, tested as in `clusters`."""
+        return self._tested(p, direction, permutation).peaks.copy()
 
-    def summary(self, p: float = 0.001, direction: str = "positive", alpha: float = 0.05) -> pd.DataFrame:
-        """The set level and the critical values, for each direction."""
-        return self.tables(p, direction).summary(alpha)
+    def summary(
+        self,
+        p: float = 0.001,
+        direction: str = "positive",
+        alpha: float = ALPHA,
+        permutation: Permutation | None = None,
+    ) -> pd.DataFrame:
+        """The set level and the critical values for each direction, tested as in `clusters`."""
+        return self._tested(p, direction, permutation).summary(alpha)
 
     def permute(
         self,
-        permutations: int = 10_000,
+        permutations: int = RESAMPLES,
         seed: int = 0,
         tfce: bool = False,
         p: float = 0.001,
@@ -124,51 +176,57 @@ class SecondLevel:
         blocks: Sequence[object] | None = None,
         whole_blocks: bool = False,
     ) -> Permutation:
-        """Family-wise p-values by voxel, cluster size, cluster mass and, on request, TFCE.
+        """Resample the map by flipping the signs of the null model's residuals.
 
-        All arrangements are used where there are no more than `permutations`. With a label for each image in
-        `blocks`, images trade places only within their block; with `whole_blocks`, blocks move or flip as one.
+        That gives family-wise p-values by voxel, cluster size, cluster mass and, on request, TFCE. All flips are used
+        where there are no more than `permutations`. With a label for each image in `blocks`, the test is made within
+        blocks; or with `whole_blocks`, each block's images flip as one.
         """
         if permutations < 1:
             raise refusal(f"{permutations} permutations were asked for.", "Ask for at least one.")
-        threshold = Threshold.at(p, self.statistic, direction)
-        enhance = self._enhancer(threshold) if tfce else None
+        if blocks is not None and not whole_blocks:
+            blocked = self.within_blocks(blocks).permute(permutations, seed, tfce, p, direction, threads)
+            return replace(blocked, source=self.values)
 
-        def maxima(t: np.ndarray) -> list[float]:
-            found = Clusters.of(t, threshold, self.lattice)
-            enhanced = enhance(t).max() if enhance else 0
-            return [threshold.height(t).max(), found.size.max(initial=0), found.mass.max(initial=0), enhanced]
+        tables = self.tables(p, direction)
+        threshold, found = tables.threshold, tables.found
+        enhance = enhancer(self.mask, threshold) if tfce else None
+        numbered = None if blocks is None else self._numbered(blocks)
+        bootstrap = WildBootstrap(self.data, self.design, self.contrast, self.noise, numbered)
+        flips = Flips.draw(bootstrap.units, int(permutations), np.random.default_rng(seed))
+        null = resample(bootstrap, flips, self.values, threshold, self.lattice, enhance, threads)
 
-        test = FreedmanLane(self.data, self.design, self.contrast)
-        arranged = test.arrange(int(permutations), seed, blocks, whole_blocks)
-        voxel, size, mass, enhanced = test.null(arranged, maxima, threads)
-        found = Clusters.of(self.values, threshold, self.lattice)
-        # An arrangement that only mirrors the effect, such as flipping every sign, ties unless one direction is tested.
+        enhanced = enhance(self.values) if enhance else None
+        # Flipping every sign only mirrors the map, so it ties with the observed one unless one direction is tested.
         undirected = self.statistic.is_f or len(threshold.signs) == 2
-        ties = test.equivalents(arranged) if arranged.exhaustive and undirected else 0
+        ties = int(flips.exhaustive and undirected)
         return Permutation(
-            p_voxel=self.image(corrected_p(threshold.height(self.values), voxel)),
-            p_size=self.image(found.paint(corrected_p(found.size, size), outside=1)),
-            p_mass=self.image(found.paint(corrected_p(found.mass, mass), outside=1)),
-            p_tfce=self.image(corrected_p(enhance(self.values), enhanced)) if enhance else None,
-            arrangements=len(arranged.order),
-            exhaustive=arranged.exhaustive,
-            threshold=threshold,
-            smallest_p=(1 + ties) / (len(voxel) + 1),
+            p_voxel=self.image(null.p_familywise("height", threshold.height(self.values))),
+            p_size=self.image(found.paint(null.p_familywise("size", found.size), outside=1)),
+            p_mass=self.image(found.paint(null.p_familywise("mass", found.mass), outside=1)),
+            p_tfce=None if enhanced is None else self.image(null.p_familywise("enhanced", enhanced)),
+            arrangements=flips.total,
+            exhaustive=flips.exhaustive,
+            smallest_p=(1 + ties) / (1 + flips.total),
+            tables=replace(tables, null=null, enhanced=enhanced),
+            source=self.values,
         )
 
-    def _enhancer(self, threshold: Threshold) -> Callable[[np.ndarray], np.ndarray]:
-        from tfce import tfce
+    def _tested(self, p: float, direction: str, permutation: Permutation | None) -> Tables:
+        if permutation is None:
+            if (p, direction) not in self._resampled:
+                self._resampled[p, direction] = self.permute(p=p, direction=direction).tables
+            return self._resampled[p, direction]
+        if not np.array_equal(permutation.source, self.values):
+            raise refusal("The permutation is of another map.", "Call `permute` on this one.")
+        made, asked = permutation.tables.threshold, Threshold.at(p, self.statistic, direction)
+        if (made.p, made.signs) != (asked.p, asked.signs):
+            raise refusal("The permutation has another p or direction.", "Give both calls the same ones.")
+        return permutation.tables
 
-        # The library visits every cell, column by column, so it gets only the box around the mask, in that order.
-        voxels = np.argwhere(self.mask)
-        shape = tuple(np.ptp(voxels, axis=0) + 1)
-        cells = np.ravel_multi_index(tuple((voxels - voxels.min(axis=0)).T), shape, order="F")
-
-        def enhance(t: np.ndarray) -> np.ndarray:
-            box = np.zeros(np.prod(shape), np.float32)
-            box[cells] = t if len(threshold.signs) == 2 else threshold.height(t).clip(min=0)
-            enhanced = tfce(box.reshape(shape, order="F"), connectivity=18, two_sided=len(threshold.signs) == 2)
-            return np.abs(enhanced.ravel(order="F")[cells])
-
-        return enhance
+    def _numbered(self, blocks: Sequence[object]) -> np.ndarray:
+        labels = pd.factorize(pd.Series(list(blocks)))[0]
+        if len(labels) != len(self.design) or (labels < 0).any():
+            cause = f"There are {len(self.design)} images and {(labels >= 0).sum()} block labels."
+            raise refusal(cause, "Give each image one.")
+        return labels

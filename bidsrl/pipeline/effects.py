@@ -64,7 +64,11 @@ class EffectDesign:
 
 
 def design_for(effect: str, covariates: Sequence[str], table: pd.DataFrame) -> EffectDesign:
-    """Over the complete rows. All but the intercept is centred, so that the intercept is this sample's mean."""
+    """The design that tests an effect, over the complete rows. All but the intercept is centred.
+
+    The mean has no covariates: they would not change its estimate, but would take their variance out of its error.
+    """
+    covariates = () if effect == MEAN else covariates
     tested, variables = terms_of(effect), variables_of([effect, *covariates])
     columns_of_term: dict[frozenset[Variable], dict[str, np.ndarray]] = {}
     design, products = pd.DataFrame(index=table.index), []

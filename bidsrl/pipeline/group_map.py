@@ -1,12 +1,12 @@
 """Step: one second-level test, its maps and its tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
+from nibabel import Nifti1Image
 
 from bidsrl.core.machine import thread_pool
 from bidsrl.core.problems import Problems
@@ -17,8 +17,12 @@ from bidsrl.pipeline.analyses import MAIN
 from bidsrl.pipeline.effects import label_of
 from bidsrl.pipeline.group_tests import GroupTest
 
+if TYPE_CHECKING:
+    from bidsrl.inference.second_level import Permutation, SecondLevel
+    from bidsrl.inference.tables import Tables
+
 STEP = "group_map_"
-METHOD = {"permutations", "tfce", "cluster_forming_p", "direction", "whole_blocks", "within"}
+METHOD = {"inference", "permutations", "tfce", "cluster_forming_p", "direction", "whole_blocks", "within"}
 
 
 @dataclass(frozen=True)
@@ -64,66 +68,94 @@ def test_map(job: MapJob, threads: int) -> None:
 
 
 def _test(job: MapJob, threads: int) -> None:
-    from bidsrl.inference.second_level import SecondLevel
-
-    test, settings, notes = job.test, job.test.settings, []
-    result = SecondLevel(*test.read(threads), test.grid, test.design.table.to_numpy(), test.design.weights)
-    if job.search is not None:
-        result = result.within(test.grid.mask_image(job.search))
+    result = _regress(job, threads)
+    settings = job.test.settings
     forming: dict[str, Any] = {"p": settings.cluster_forming_p, "direction": settings.direction}
-    permutation = None
     if settings.permutations:
-        exchange: dict[str, Any] = {"blocks": test.blocks, "whole_blocks": settings.whole_blocks, "threads": threads}
-        permutation = result.permute(settings.permutations, job.seed, settings.tfce, **forming, **exchange)
-    tables = result.tables(**forming)
-    clusters, peaks = tables.cluster_table(permutation), tables.peak_table(permutation)
+        blocks = job.test.blocks if settings.whole_blocks else None
+        permutation = result.permute(
+            settings.permutations, job.seed, settings.tfce, **forming, threads=threads, blocks=blocks, whole_blocks=True
+        )
+        tables = replace(permutation.tables, by_fields=settings.by_fields)
+    else:
+        permutation = None
+        tables = result.tables(**forming)
 
-    stat, values = ("F", result.values**2) if result.statistic.is_f else ("t", result.values)
-    passing = {
-        name: np.isin(tables.numbers, clusters["cluster"][clusters[column] <= job.alpha])
-        for name, column in (("Fdr", "q_fdr"), ("Fwe", "p_fwe"))
-    }
-    images = {} if result.statistic.is_f else {"effect": result.image(result.effect_values)}
     summary = tables.summary(job.alpha).assign(
-        statistic=stat,
+        statistic=result.statistic.name,
         n=len(result.data),
         num_df=result.statistic.rows,
         df=result.df,
-        voxels=len(values),
+        voxels=len(result.values),
         **{f"fwhm_{axis}": width for axis, width in zip("xyz", result.fwhm, strict=True)},
         resels=result.resels[3],
         permutations=permutation.arrangements if permutation else 0,
     )
-    about = {
+    images = _statistic_maps(result, tables, job.alpha)
+    about = _sidecar(job, result)
+    notes = []
+    if permutation:
+        about |= {"Permutations": permutation.arrangements, "Exhaustive": permutation.exhaustive}
+        for kind, image in _p_maps(permutation).items():
+            images[f"p{kind.title()}"] = image
+            # p is stored in single precision, in which 0.05 is a little over 0.05.
+            passed = np.asarray(image.dataobj)[result.mask] <= np.float32(job.alpha)
+            signs = np.sign(result.values[passed])
+            summary[f"voxels_by_{kind}"] = [(signs == sign).sum() for sign in tables.threshold.signs]
+        if permutation.exhaustive:
+            text = f"With {len(result.data)} participants, all {permutation.arrangements + 1} sign flips were used"
+            notes.append(Note(f"{text} for {job.test.effect}, so no p can be under {permutation.smallest_p:.3g}."))
+    for name, image in images.items():
+        job.step.image(Output.GROUP_MAP, image, about, stat=name)
+    job.step.finish(notes, {"clusters": tables.clusters, "peaks": tables.peaks, "summary": summary})
+
+
+def _regress(job: MapJob, threads: int) -> "SecondLevel":
+    from bidsrl.inference.second_level import SecondLevel
+
+    test = job.test
+    result = SecondLevel(*test.read(threads), test.grid, test.design.table.to_numpy(), test.design.weights)
+    if test.blocks and not test.settings.whole_blocks:
+        result = result.within_blocks(test.blocks)
+    if job.search is not None:
+        result = result.within(test.grid.mask_image(job.search))
+    return result
+
+
+def _statistic_maps(result: "SecondLevel", tables: "Tables", alpha: float) -> dict[str, Nifti1Image]:
+    """The statistic, whole and in the clusters that survive each correction; the effect; and the clusters' numbers."""
+    name = result.statistic.name
+    values = result.values**2 if result.statistic.is_f else result.values
+    maps = {name: values, "cluster": tables.numbers}
+    if not result.statistic.is_f:
+        maps["effect"] = result.effect_values
+    corrections = {"Fdr": "q_fdr", "Fwe": "p_fwe"} | ({"Permutation": "p_permutation"} if tables.null else {})
+    for ending, column in corrections.items():
+        surviving = tables.clusters["cluster"][tables.clusters[column] <= alpha]
+        maps[name + ending] = np.where(np.isin(tables.numbers, surviving), values, 0)
+    return {stat: result.image(voxels) for stat, voxels in maps.items()}
+
+
+def _p_maps(permutation: "Permutation") -> dict[str, Nifti1Image]:
+    maps = {"voxel": permutation.p_voxel, "size": permutation.p_size, "mass": permutation.p_mass}
+    return maps if permutation.p_tfce is None else maps | {"tfce": permutation.p_tfce}
+
+
+def _sidecar(job: MapJob, result: "SecondLevel") -> dict[str, Any]:
+    test, settings = job.test, job.test.settings
+    return {
         "PositiveMeans": test.design.meaning,
         "FirstLevelContrasts": test.subject.weights,
         "DesignColumns": list(test.design.table),
         "TestedColumns": test.design.tested,
         "Participants": list(test.design.table.index),
+        "Blocks": settings.blocks,
         "DegreesOfFreedom": result.df,
         "SmallVolume": settings.within,
         "FWHM": [float(width) if np.isfinite(width) else None for width in result.fwhm],
         "Resels": [float(count) if np.isfinite(count) else None for count in result.resels],
         "ClusterFormingP": settings.cluster_forming_p,
         "Direction": settings.direction,
+        "Inference": "random_field" if settings.by_fields else "resampling",
         "Alpha": job.alpha,
     }
-    if permutation:
-        about |= {"Permutations": permutation.arrangements, "Exhaustive": permutation.exhaustive}
-        for kind in ("voxel", "size", "mass", "tfce")[: 3 + settings.tfce]:
-            images[f"p{kind.title()}"] = getattr(permutation, f"p_{kind}")
-            # p is stored in single precision, in which 0.05 is a little over 0.05.
-            passed = np.asarray(images[f"p{kind.title()}"].dataobj)[result.mask] <= np.float32(job.alpha)
-            passing |= {"Permutation": passed} if kind == "mass" else {}
-            signs = [np.sign(result.values) == sign for sign in tables.threshold.signs]
-            summary[f"voxels_by_{kind}"] = [(passed & own).sum() for own in signs]
-        if permutation.exhaustive:
-            text = f"With {len(result.data)} participants, all {permutation.arrangements + 1} arrangements were used"
-            notes.append(
-                Note(f"{text} for {test.effect}, so no permutation p can be under {permutation.smallest_p:.3g}.")
-            )
-    images |= {stat + name: result.image(np.where(passed, values, 0)) for name, passed in passing.items()}
-    for name, image in (images | {stat: result.image(values)}).items():
-        job.step.image(Output.GROUP_MAP, image, about, stat=name)
-    kept: dict[str, pd.DataFrame] = {"clusters": clusters, "peaks": peaks, "summary": summary}
-    job.step.finish(notes, kept)

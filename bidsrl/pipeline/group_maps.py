@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.core.machine import Progress
-from bidsrl.core.problems import Problems, listing
+from bidsrl.core.problems import Problems
 from bidsrl.core.records import Note
+from bidsrl.inference.findings import judge
 from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, discard_others
@@ -27,7 +28,6 @@ from bidsrl.report.map_result import MapResult
 from bidsrl.report.maps import add_maps
 
 CONFIRMATORY, EXPLORATORY = "confirmatory", "exploratory"
-LEAST_SMOOTHNESS = 2  # FWHM, in voxels
 
 
 def plan_maps(plan: Plan, regions: GroupRegions, measures: pd.DataFrame, step: Step) -> tuple[list[MapJob], list[Note]]:
@@ -68,14 +68,14 @@ def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, 
         for subject in analysis.subjects
         for effect in analysis.effects
     ) or len(jobs)
+    maps = max(len(jobs), family)
     for job in jobs:
         test = job.test
         primary = is_primary(group, test.analysis, test.subject, test.effect)
         names = {"glm": test.subject.glm, "contrast": test.subject.label, "effect": test.effect}
         clusters, peaks, summary = (job.step.kept(name) for name in ("clusters", "peaks", "summary"))
-        corrected = clusters["p_permutation" if test.settings.permutations else "p_fwe"] * family
-        p_family = corrected.clip(upper=1) if primary or not group.primary else np.nan
-        clusters.insert(clusters.columns.get_loc("p_permutation") + 1, "p_family", p_family)
+        in_family = primary or not group.primary
+        clusters = judge(clusters, test.settings.by_fields, family if in_family else None, maps, group.alpha)
         ending = {"analysis": test.analysis, "role": CONFIRMATORY if primary else EXPLORATORY}
         clusters, peaks = (_labelled(table, plan.imaging.atlases) for table in (clusters, peaks))
         clusters, peaks, summary = (
@@ -83,27 +83,33 @@ def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, 
         )
         what = test.name, test.design.meaning, test.settings, test.grid, _reader(job.step)
         results.append(MapResult(*what, clusters, peaks, summary, group.alpha))
+        _write_findings(results[-1], job, step)
     about = {"MapsTested": len(jobs), "Family": family, "Alpha": group.alpha}
     for output, kind in ((Output.CLUSTERS, "clusters"), (Output.PEAKS, "peaks"), (Output.MAP_SUMMARY, "summary")):
         step.table(output, pd.concat([getattr(result, kind) for result in results]), about=about)
     searched = reduce(np.logical_or, (np.isfinite(result.values) for result in results))
-    add_maps(page["Brain maps"], results, group, family, group_backdrop(people, searched))
-    describe_second_level(page.methods, results, group, family)
+    add_maps(page["Brain maps"], results, group, family, maps, group_backdrop(people, searched))
+    describe_second_level(page.methods, results, group, family, maps)
 
     notes = [note for job in jobs for note in job.step.notes]
-    if disputed := [result.name for result in results if result.disputed.any()]:
-        text = f"Random fields and permutation disagree on a cluster of {len(disputed)} map(s): {listing(disputed, 4)}."
-        notes.append(Note(f"{text} Permutation assumes less."))
-    if rough := [result.name for result in results if result.smoothness < LEAST_SMOOTHNESS]:
-        text = f"The smoothness of {len(rough)} map(s) is under {LEAST_SMOOTHNESS} voxels: {listing(rough, 2)}."
-        notes.append(Note(f"{text} Random-field FWE and FDR assume more, and may pass noise. Rely on permutation."))
-    counts = [count for job in jobs if (count := job.test.settings.permutations)]
-    if counts and family / (min(counts) + 1) > group.alpha:
-        text = (
-            f"With {family} maps in the family and {min(counts)} permutations, p_family cannot reach {group.alpha:g}."
+    if any(result.settings.by_fields for result in results):
+        notes.append(
+            Note("Random fields decide in the group maps, as the study asks. Resampling has fewer false findings.")
         )
-        notes.append(Note(f"{text} Name the confirmatory ones as `primary`, or ask for more permutations."))
+    counts = [job.test.settings.permutations for job in jobs if not job.test.settings.by_fields]
+    if counts and maps / (min(counts) + 1) > group.alpha:
+        text = f"With {min(counts)} permutations, a p that is corrected over {maps} maps cannot reach {group.alpha:g}."
+        notes.append(Note(f"{text} Test fewer maps, or ask for more permutations."))
     return notes
+
+
+def _write_findings(result: MapResult, job: MapJob, step: Step) -> None:
+    """Save what the report draws. It depends on the number of maps, which a map's own step does not know."""
+    if len(result.findings):
+        names = {name: job.step.entities[name] for name in ("analysis", "glm", "contrast", "effect")}
+        about = {"PositiveMeans": result.meaning, "Alpha": result.alpha}
+        image = result.grid.image(result.finding_map())
+        step.image(Output.GROUP_MAP, image, about, stat=f"{result.statistic}Findings", **names)
 
 
 def _named(table: pd.DataFrame, first: Mapping[str, str], last: Mapping[str, str]) -> pd.DataFrame:

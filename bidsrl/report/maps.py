@@ -5,57 +5,45 @@ import pandas as pd
 
 from bidsrl.report.brain_figures import axial_levels, glass_brain, slice_rows
 from bidsrl.report.look import counted
-from bidsrl.report.map_result import MapResult, surviving_map
+from bidsrl.report.map_result import MapResult
 from bidsrl.report.page import Section
 from bidsrl.report.viewer import Viewer
 from bidsrl.report.volumes import Backdrop, Volume
 from bidsrl.study.imaging import Analysis, Group
 
-CORRECTIONS = {"q_fdr": "FDR", "p_fwe": "FWE", "p_permutation": "permutation"}
 
-
-def add_maps(section: Section, results: list[MapResult], group: Group, family: int, backdrop: Backdrop) -> None:
+def add_maps(
+    section: Section, results: list[MapResult], group: Group, family: int, maps: int, backdrop: Backdrop
+) -> None:
     results = sorted(results, key=lambda result: result.summary["role"].iloc[0])
-    exploratory = sum(result.summary["role"].iloc[0] == "exploratory" for result in results)
-    if group.primary:
-        text = f"p_family corrects over {counted(family, 'confirmatory map')}. "
-        text += f"The other {exploratory} are exploratory"
-    else:
-        text = (
-            f"No map was named as confirmatory, so p_family corrects over {counted(family, 'map')}. All are exploratory"
-        )
-    section.text(f"{text}: some may show a cluster by chance.")
-    for name, settings in {own.summary["analysis"].iloc[0]: own.settings for own in results}.items():
-        section.text(f"Analysis {name}. {thresholds(settings, group.alpha)}")
+    if not group.primary:
+        section.text("No map was named as confirmatory, so all are exploratory.")
+    section.text(f"{over_maps(group, family, maps)} That p is p_study.")
+    for name, settings in {result.summary["analysis"].iloc[0]: result.settings for result in results}.items():
+        section.text(f"Analysis {name}. {thresholds(settings)}")
     section.text(
         "Where a GLM has both the outcome and the prediction error, the prediction error's map tests the "
         "expectation that is subtracted from the outcome, unless it is orthogonalised ahead of the outcome."
     )
     overview = pd.DataFrame([_overview(result) for result in results]).convert_dtypes()
-    caption = "Every map that was tested, and how many of its clusters pass each correction."
-    survivors = [result for result in results if _survives(result)]
-    section.table(overview, caption + (" Those in which something survives follow." if survivors else ""))
-    if not survivors:
+    caption = "Every map that was tested, and how many of its clusters are findings."
+    with_findings = [result for result in results if len(result.findings)]
+    section.table(overview, caption + (" The maps that have any follow." if with_findings else ""))
+    if not with_findings:
         section.text("Nothing survives correction in any map. That is no evidence that there is no effect.")
     viewer, following = Viewer(backdrop), Section()
-    for result in sorted(survivors, key=_rank):
+    for result in sorted(with_findings, key=_rank):
         _add_map(following, result, viewer)
     for result in results:
-        if not viewer.full and not _survives(result):
+        if not viewer.full and result.findings.empty:
             viewer.add(result, np.zeros(backdrop.box.shape, bool), _listed_peaks(result))
     section.heading("Viewer")
     section += [viewer.block(len(results)), *following]
 
 
-def _survives(result: MapResult) -> bool:
-    """In a small volume, a voxel can pass by permutation though it is in no cluster."""
-    return bool(result.passes.any(axis=None) or result.summary.filter(like="voxels_by_").sum().sum())
-
-
 def _rank(result: MapResult) -> tuple[str, float]:
     """Confirmatory maps come first, and then those with the strongest cluster."""
-    p = result.clusters["p_permutation" if result.settings.permutations else "p_fwe"]
-    return result.summary["role"].iloc[0], min(p, default=1)
+    return result.summary["role"].iloc[0], result.findings["p_study"].min()
 
 
 def _listed_peaks(result: MapResult) -> pd.DataFrame:
@@ -65,9 +53,9 @@ def _listed_peaks(result: MapResult) -> pd.DataFrame:
 
 
 def _add_map(section: Section, result: MapResult, viewer: Viewer) -> None:
-    surviving = Volume(surviving_map(result), result.grid).on(viewer.backdrop.box.grid)
+    surviving = Volume(result.finding_map(), result.grid).on(viewer.backdrop.box.grid)
     peaks = _listed_peaks(result)
-    peaks = peaks[peaks["cluster"].isin(result.clusters["cluster"][result.passes.any(axis=1)])]
+    peaks = peaks[peaks["cluster"].isin(result.findings["cluster"])]
     section.heading(f"{result.name}, {result.summary['role'].iloc[0]}")
     _add_figures(section, result, surviving, peaks, viewer.backdrop)
     if not viewer.full:
@@ -75,29 +63,43 @@ def _add_map(section: Section, result: MapResult, viewer: Viewer) -> None:
     _add_tables(section, result)
 
 
-def thresholds(settings: Analysis, alpha: float) -> str:
+def over_maps(group: Group, family: int, maps: int) -> str:
+    """The sentence that says what a finding is."""
+    if group.primary:
+        over = f"{counted(family, 'confirmatory map')} (in an exploratory map, over all {maps})"
+    else:
+        over = counted(family, "map")
+    return (
+        f"A cluster was a finding if its family-wise p was at most {group.alpha:g} after Bonferroni's correction "
+        f"over {over}."
+    )
+
+
+def thresholds(settings: Analysis) -> str:
+    """The sentences that say how an analysis's clusters were formed and tested."""
     directions = "in each direction" if settings.direction == "both" else f"in the {settings.direction} direction"
     where = f"within {settings.within}" if settings.within else "over the brain"
-    permuted = f", and their mass by up to {settings.permutations:,} permutations" if settings.permutations else ""
-    if settings.permutations and settings.blocks:
-        permuted += f" {'of whole' if settings.whole_blocks else 'within'} blocks of {settings.blocks}"
-    return (
-        f"Clusters were formed at one-sided p < {settings.cluster_forming_p:g} {directions}, and tested {where} at "
-        f"{alpha:g} by topological FDR{permuted}. Covariates: {', '.join(settings.covariates) or 'none'}."
-    ) + (f" Participants: {settings.subset}." if settings.subset else "")
-
-
-def _by_tfce(result: MapResult) -> int:
-    return int(result.summary["voxels_by_tfce"].sum()) if result.settings.tfce else 0
+    if settings.by_fields:
+        test = f"their size was tested {where} by random-field theory"
+    else:
+        test = f"their mass was tested {where} against up to {settings.permutations:,} resamples"
+    sentences = [
+        f"Clusters were formed at one-sided p < {settings.cluster_forming_p:g} {directions}, and {test}.",
+        f"Covariates of the effects: {', '.join(settings.covariates) or 'none'}.",
+    ]
+    if settings.blocks and not settings.whole_blocks:
+        sentences.append(f"Effects were tested within the levels of {settings.blocks}.")
+    elif settings.blocks and settings.permutations:
+        sentences.append(f"Participants with the same {settings.blocks} were resampled as one.")
+    if settings.subset:
+        sentences.append(f"Participants: {settings.subset}.")
+    return " ".join(sentences)
 
 
 def _overview(result: MapResult) -> dict[str, object]:
-    passed = result.passes.sum()
     row = result.summary[["analysis", "glm", "contrast", "effect", "role", "n"]].iloc[0].to_dict()
-    row |= {"clusters": len(result.clusters), "FDR": passed["q_fdr"], "FWE": passed["p_fwe"]}
-    row |= {"permutation": passed["p_permutation"]} if result.settings.permutations else {}
-    row |= {"TFCE voxels": _by_tfce(result)} if result.settings.tfce else {}
-    return row | {"least p_family": result.clusters["p_family"].min()}
+    counts = {"clusters": len(result.clusters), "findings": len(result.findings)}
+    return row | counts | {"least p_study": result.clusters["p_study"].min()}
 
 
 def _add_figures(
@@ -107,7 +109,7 @@ def _add_figures(
     least = float(magnitudes.min(initial=result.summary["threshold"].iloc[0]))
     scale = least, float(magnitudes.max(initial=least + 1))
     levels = axial_levels(box, peaks.drop_duplicates("cluster")["z"].tolist())
-    caption = f"The clusters and voxels that pass a correction, over {backdrop.name}. Left is on the left."
+    caption = f"The clusters that are findings, over {backdrop.name}. Left is on the left."
     figure = slice_rows({"": Volume(surviving, box.grid)}, backdrop, levels, scale, result.statistic)
     section.figure(figure, f"{caption} {result.legend}")
     caption = "The same as a glass brain: the most extreme value along each line of sight. Grey is the search volume."
@@ -115,22 +117,17 @@ def _add_figures(
 
 
 def _add_tables(section: Section, result: MapResult) -> None:
-    passed, summary = result.passes, result.summary
-    if (disputed := result.disputed).any():
-        numbers = ", ".join(map(str, result.clusters["cluster"][disputed]))
-        section.text(f"Random fields and permutation disagree on cluster {numbers}. Permutation assumes less.")
-    clusters = result.clusters[passed.any(axis=1)]
-    verdicts = [
-        ", ".join(name for column, name in CORRECTIONS.items() if passed.loc[row, column]) or "peak only"
-        for row in clusters.index
-    ]
-    names = ["cluster", "direction", "size", "p_uncorrected", "p_fwe", "q_fdr", "p_permutation", "p_size", "p_family"]
-    caption = "Sizes are in voxels. p_permutation tests mass. group/clusters.tsv also lists those that do not pass."
-    section.table(clusters[names].assign(passes=verdicts).dropna(axis=1, how="all"), caption)
+    clusters = result.findings[["cluster", "direction", "size", "p_study", "p_permutation", "p_fwe", "q_fdr"]]
+    caption = (
+        "Sizes are in voxels. p_study decides. The others are corrected within this map alone: p_permutation tests "
+        "mass, and p_fwe and q_fdr size. group/clusters.tsv also lists the clusters that are not findings."
+    )
+    section.table(clusters.dropna(axis=1, how="all"), caption)
     peaks = result.peaks[result.peaks["listed"] & result.peaks["cluster"].isin(clusters["cluster"])]
-    peaks = peaks.filter(regex="^(cluster|peak_.|z_score|[xyz]|[pq]_.*|label_.*)$").dropna(axis=1, how="all")
-    section.table(peaks, "Up to three peaks of each, over 8 mm apart, with each peak's own p-values. Places are in mm.")
-    section.text(_footer(summary))
+    peaks = peaks.filter(regex="^(cluster|peak_.|z_score|[xyz]|p_fwe|q_fdr|p_tfce|label_.*)$")
+    caption = "Up to three peaks of each, over 8 mm apart, with each peak's own p-values. Places are in mm."
+    section.table(peaks.dropna(axis=1, how="all"), caption)
+    section.text(_footer(result.summary))
 
 
 def _footer(summary: pd.DataFrame) -> str:

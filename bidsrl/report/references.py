@@ -91,10 +91,6 @@ NUTS = Reference(
     "Hoffman, M. D.; Gelman, A.", 2014,
     "The No-U-Turn sampler: adaptively setting path lengths in Hamiltonian Monte Carlo",
     "Journal of Machine Learning Research", "15", "1593-1623")
-PERMUTATION = Reference(
-    "Winkler, A. M.; Ridgway, G. R.; Webster, M. A.; Smith, S. M.; Nichols, T. E.", 2014,
-    "Permutation inference for the general linear model",
-    "NeuroImage", "92", "381-397", "10.1016/j.neuroimage.2014.01.060")
 R_HAT = Reference(
     "Vehtari, A.; Gelman, A.; Simpson, D.; Carpenter, B.; Bürkner, P.-C.", 2021,
     "Rank-normalization, folding, and localization: an improved R-hat for assessing convergence of MCMC",
@@ -120,4 +116,8 @@ TFCE = Reference(
 TOPOLOGICAL_FDR = Reference(
     "Chumbley, J.; Worsley, K.; Flandin, G.; Friston, K.", 2010,
     "Topological FDR for neuroimaging", "NeuroImage", "49", "3057-3064")
+WILD_BOOTSTRAP = Reference(
+    "Davidson, R.; Flachaire, E.", 2008,
+    "The wild bootstrap, tamed at last",
+    "Journal of Econometrics", "146", "162-169", "10.1016/j.jeconom.2008.08.003")
 # fmt: on

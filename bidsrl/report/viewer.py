@@ -46,7 +46,7 @@ class Viewer:
         places = peaks[["cluster", *"xyz"]].head(MOST_PEAKS).to_numpy(float).round(1).tolist()
         self.maps.append(
             {
-                "name": result.name + ("" if passes.any() else ": nothing survives"),
+                "name": result.name + ("" if passes.any() else ": no finding"),
                 "statistic": result.statistic,
                 "legend": f"{result.legend} The lightest shade is a magnitude of {largest:.1f}.",
                 "largest": largest,
@@ -66,8 +66,8 @@ class Viewer:
         box = self.backdrop.box
         caption = (
             "Click a slice to move the cross. The wheel or Page Up and Page Down then scroll through the slices, and "
-            "the arrow keys move within one. Values are rounded to 0.1. A voxel passes if it, or its cluster, "
-            f"passes any of the corrections. The background is {self.backdrop.name}."
+            "the arrow keys move within one. Values are rounded to 0.1. A voxel passes if its cluster is a "
+            f"finding. The background is {self.backdrop.name}."
         )
         if len(self.maps) < tested:
             caption += f" To stay quick, it holds only {len(self.maps)} of the {tested} maps; group/ has them all."

@@ -80,9 +80,9 @@ class Analysis(Section):
     within: str | None = None
     """A region, for small-volume correction; by default the whole brain is searched."""
     blocks: str | None = None
-    """A column of [exchangeability blocks](second-level.md#permutation)."""
+    """A column of [blocks](second-level.md#blocks), such as sites. Effects are tested within them."""
     whole_blocks: bool = False
-    """Whether those blocks move as wholes."""
+    """Whether each block is instead resampled as one, as relatives must be."""
     inference: Literal["resampling", "random_field"] = "resampling"
     """[Which p-values decide](second-level.md#random-fields). Random fields are SPM's, to re-run a paper."""
     permutations: Annotated[int, Field(ge=0, le=1_000_000)] = 10_000
@@ -93,6 +93,11 @@ class Analysis(Section):
     """The one-sided p at which clusters are formed."""
     direction: Direction = "both"
     """The sign of the effects to find. One direction gives SPM's table."""
+
+    @property
+    def by_fields(self) -> bool:
+        """Whether random fields decide, and not resampling."""
+        return self.inference == "random_field" or not self.permutations
 
 
 class Primary(Section):
