@@ -1,4 +1,4 @@
-"""Milliseconds per permutation, with clusters and with TFCE, against nilearn's permuted_ols, both on every core.
+"""Milliseconds per resample, with clusters and FDR and with TFCE, against nilearn's permuted_ols, both on every core.
 
     python benchmarks/permutation.py [PARTICIPANTS] [VOXEL_SIZE]
 
@@ -44,12 +44,12 @@ def compare(participants=68, size=2):
     def with_nilearn(count, **statistic):
         permuted_ols(columns[:, :1], data, columns[:, 1:5], n_perm=count, masker=masker, n_jobs=-1, **statistic)
 
-    many = min(4096, 2**18 // participants)
+    many = 4096
     for name, ours, theirs in (
         (
-            "clusters",
+            "clusters and FDR",
             (result.permute, 64, 64 + many),
-            (partial(with_nilearn, threshold=0.002), 10, 10 + max(128, many // 16)),
+            (partial(with_nilearn, threshold=0.002), 10, 138),
         ),
         ("TFCE", (partial(result.permute, tfce=True), 64, 192), (partial(with_nilearn, tfce=True), 2, 10)),
     ):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bidsrl.regression.linear import regress
     from bidsrl.regression.mediation import mediate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "InputError",
     "Model",
