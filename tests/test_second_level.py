@@ -239,6 +239,14 @@ def flipped_means(data, units=slice(None)):
     return [stats.ttest_1samp(data * signs[units], 0, axis=-1).statistic for signs in flips]
 
 
+def test_one_noisy_person_is_no_finding():
+    alone = np.arange(30) == 0
+    for seed in range(5):
+        result = analyse(smooth_noise(30, seed) * (1 + 4 * alone), {"intercept": 1, "alone": alone}, [0, 1])
+        clusters = result.clusters(0.001, "both", result.permute(199))
+        assert clusters["p_fwe_rft"].min() < 0.05 < clusters["p_permutation"].min()
+
+
 def test_a_few_rows_with_a_mean_of_their_own_flip_together():
     random, person = np.random.default_rng(0), np.repeat(np.arange(9), [2, 3, 4, 3, 3, 2, 3, 1, 5])
     design = np.column_stack([random.normal(size=(26, 2)), np.ones(26), np.eye(9)[person, 1:]])

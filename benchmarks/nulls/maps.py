@@ -256,6 +256,11 @@ CASES = [
         partial(groups, sizes=[5, 9], sds=[2, 1]),
     ),
     null(
+        "tiny_group",
+        "4 people against 30 who have half their SD; the same covariates",
+        partial(groups, sizes=[4, 30], sds=[2, 1]),
+    ),
+    null(
         "three_groups",
         "An F test of 8, 12 and 25 people, with SDs of 2, 1.4 and 1; the same covariates",
         partial(groups, sizes=[8, 12, 25], sds=[2, 1.4, 1]),

@@ -33,11 +33,14 @@ def split_design(design: np.ndarray, contrast: np.ndarray) -> tuple[np.ndarray, 
 
 
 def noise_levels(squares: np.ndarray, design_basis: np.ndarray) -> np.ndarray:
-    """Each participant's noise SD relative to the others', from their mean squared standardised residuals."""
+    """Each participant's noise SD relative to the others', from their mean squared standardised residuals.
+
+    It is the error of predicting them from everyone else. So someone whose noise the design hides, as it does in a
+    group of one, counts as noisy, and cannot make a finding alone.
+    """
     unfitted = 1 - (design_basis**2).sum(axis=1)
-    # The pull toward 1 matters to someone whom the design fits exactly, and where there are few voxels.
-    pull = 0.05
-    return np.sqrt((squares + pull) / (unfitted + pull))
+    floor = 0.05  # in a few voxels, someone's residuals may be near 0 by chance
+    return np.sqrt(squares + floor) / unfitted.clip(min=0.01)
 
 
 def sets_with_a_mean(nuisance: np.ndarray) -> np.ndarray:
