@@ -4,7 +4,8 @@
 
 It needs Rscript with lme4. For Brown's form with 68 participants lme4 does the whole jackknife, unless --quick is
 given. Elsewhere it would take up to hours, so its time is scaled up from the first few participants, and marked ~.
-bidsrl's time includes its fits to everyone, and lme4's does not. Each uses one thread.
+bidsrl's time includes its fits to everyone, and with a random slope its robust tests, and lme4's does not. Each uses
+one thread.
 """
 
 import os
@@ -16,14 +17,37 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from switching_calibration import formulas, loss_trials, with_unrelated_measures
 from threadpoolctl import threadpool_limits
 
 from bidsrl import compare_regressions
+from bidsrl.pipeline.regression_plan import plan_regressions
+from bidsrl.pipeline.trial_history import History
+from bidsrl.simulate.tasks import TASKS
+from bidsrl.study.regressions import Analysis
 
 HERE = Path(__file__).parent
 # glmer's default search stops up to 3e-4 short in each log-likelihood of 68 participants, and further with more.
 LEAST_SPEEDUP, SAME_CHI2 = 50, 2e-3
+
+
+def formulas(random_slope):
+    """The built-in analysis, and its rival without the symptom."""
+    entry = Analysis(analysis="switching_activity", activity="activity", symptom="symptom", random_slope=random_slope)
+    return list(map(str, plan_regressions({"switching": entry})[0].members[0].formulas))
+
+
+def loss_trials(participants, random):
+    task, ids = TASKS["brown"], [f"sub-{number:03d}" for number in range(participants)]
+    trials = task.play(task.draw_parameters(pd.Series(random.random(participants) < 39 / 68, ids), random), random)
+    history = History(trials.assign(missed=trials["choice"].isna()))
+    lags = {f"better_lag{steps}": history.lag(history.better(), steps) for steps in (1, 2, 3)}
+    return trials[["participant_id"]].assign(switch=history.switch(), **lags)[trials["condition"] == "loss"].dropna()
+
+
+def with_unrelated_measures(trials, random):
+    person, ids = pd.factorize(trials["participant_id"])
+    activity, symptom = random.normal(size=(2, len(ids)))
+    return trials.assign(activity=activity[person], symptom=symptom[person])
 
 
 def stored_study():
@@ -45,7 +69,8 @@ def contest(table, random_slope, refits):
     models, participants = formulas(random_slope), table["participant_id"].nunique()
     with threadpool_limits(1):
         start = np.array([time.perf_counter(), time.process_time()])
-        chi2 = compare_regressions(*models, table, "binomial", jackknife=True).jackknife["chi2"].to_numpy()
+        errors = "robust" if random_slope else "classical"
+        chi2 = compare_regressions(*models, table, "binomial", True, errors).jackknife["chi2"].to_numpy()
         ours = np.array([time.perf_counter(), time.process_time()]) - start
     line = f"{participants} participants, {len(table)} trials, {'random slope' if random_slope else 'intercept only'}: "
     line += f"bidsrl {ours[0]:.2f} s (CPU {ours[1]:.2f}), {np.isfinite(chi2).sum()} refits"

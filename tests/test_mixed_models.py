@@ -30,7 +30,9 @@ def test_every_stored_case_is_found():
 @pytest.mark.parametrize("name", CASES)
 def test_fit_equals_lme4(name):
     case = CASES[name]
-    model = bidsrl.regress(case["formula"], data_of(name), case["family"], reml=case["method"] == "REML")
+    model = bidsrl.regress(
+        case["formula"], data_of(name), case["family"], reml=case["method"] == "REML", errors="classical"
+    )
     found, expected = model.coefficients, pd.DataFrame(case["fixed_effects"])
     assert (model.method, model.singular) == (case["method"], case.get("singular", False))
     assert found["term"].tolist() == expected["term"].tolist()
@@ -56,7 +58,9 @@ def test_fit_equals_lme4(name):
 def test_likelihood_ratio_and_jackknife_equal_lme4(name):
     case, expected = CASES[name], CASES[name]["lrt"]
     models = case["formula"], expected["reduced_formula"]
-    tests, left_out = bidsrl.compare_regressions(*models, data_of(name), case["family"], "jackknife" in expected)
+    tests, left_out = bidsrl.compare_regressions(
+        *models, data_of(name), case["family"], "jackknife" in expected, errors="classical"
+    )
     assert tests[["chi2", "df"]].iloc[0].tolist() == pytest.approx([expected["chi2"], expected["df"]], abs=1e-4)
     if "jackknife" in expected:
         assert left_out["participant_id"].tolist() == [f"sub-{number:02d}" for number in range(1, 25)]
@@ -97,7 +101,7 @@ def test_rivals_share_their_rows_and_only_nested_ones_get_a_p(table):
         "y ~ x + (1 | participant_id)",
         SLOPE.replace("caps", "caps * sex"),
     ]
-    tests = bidsrl.compare_regressions(SLOPE, rivals, table).tests
+    tests = bidsrl.compare_regressions(SLOPE, rivals, table, errors="classical").tests
     assert tests["df"].tolist() == pytest.approx([np.nan, 4, 4], nan_ok=True)
     assert tests["p"].isna().tolist() == [True, False, False]
     assert tests["log_likelihood"][0] == pytest.approx(bidsrl.regress(SLOPE, table[50:], reml=False).log_likelihood)
@@ -116,14 +120,16 @@ def test_units_and_the_order_of_rows_change_no_test(table, formula, family):
         np.testing.assert_allclose(found[columns][1:], expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("errors", ["robust", "classical"])
 @pytest.mark.parametrize("spread", [2, 30, 1000])
-def test_two_rows_each_is_a_paired_t_test(spread):
+def test_two_rows_each_is_a_paired_t_test(spread, errors):
     random = np.random.default_rng(spread)
     pairs = random.normal(size=(15, 2)) + spread * random.normal(size=(15, 1))
     table = pd.DataFrame(
         {"y": pairs.ravel(), "side": ["a", "b"] * 15}, pd.RangeIndex(15, name="participant_id").repeat(2)
     )
-    found, expected = bidsrl.regress("y ~ side + (1 | participant_id)", table), stats.ttest_rel(*pairs.T[::-1])
+    found = bidsrl.regress("y ~ side + (1 | participant_id)", table, errors=errors)
+    expected = stats.ttest_rel(*pairs.T[::-1])
     np.testing.assert_allclose(found.coefficients[["statistic", "p", "df"]].iloc[1], [*expected, 14], rtol=1e-3)
 
 
@@ -159,6 +165,6 @@ def test_a_search_that_runs_out_of_steps_is_refused(table, monkeypatch):
         bidsrl.regress(SLOPE, table)
 
 
-def test_repeated_participants_without_a_random_effect_give_a_warning(table):
+def test_repeated_participants_without_a_random_effect_give_a_warning_with_classical_errors(table):
     with pytest.warns(UserWarning, match="24 participants, so they are not independent"):
-        bidsrl.regress("y ~ caps", table)
+        bidsrl.regress("y ~ caps", table, errors="classical")

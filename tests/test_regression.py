@@ -24,13 +24,14 @@ def test_equals_r():
         read_tsv(REFERENCE / "mixed/lm_mediation/data.tsv"),
     )
     scaled = data[case["mediation"]["standardized_columns"]]
-    model = bidsrl.regress(case["formula"], data.assign(**(scaled - scaled.mean()) / scaled.std()))
+    model = bidsrl.regress(case["formula"], data.assign(**(scaled - scaled.mean()) / scaled.std()), errors="classical")
     expected = pd.DataFrame(case["fixed_effects"])
     pd.testing.assert_frame_equal(model.coefficients[expected.columns], expected, atol=1e-8, check_dtype=False)
     found = model.log_likelihood, model.aic, model.bic, model.residual_variance
     variance = case["variance_components"]["residual_variance"]
     assert found == pytest.approx((case["logLik"], case["AIC"], case["BIC"], variance), abs=1e-8)
-    test = bidsrl.compare_regressions(case["formula"], case["lrt"]["reduced_formula"], data).tests.iloc[0]
+    models = case["formula"], case["lrt"]["reduced_formula"]
+    test = bidsrl.compare_regressions(*models, data, errors="classical").tests.iloc[0]
     assert (test["chi2"], test["p"]) == pytest.approx((case["lrt"]["chi2"], case["lrt"]["p"]), abs=1e-8)
 
 
@@ -39,7 +40,7 @@ def test_equals_r():
     ["y ~ a * b + icv", "y ~ site * sex * a", "y ~ 0 + a + site + sex", "y ~ site + site:a", "y ~ (a + b):sex - 1"],
 )
 def test_equals_statsmodels(table, formula):
-    found, expected = bidsrl.regress(formula, table), smf.ols(formula, table).fit()
+    found, expected = bidsrl.regress(formula, table, errors="classical"), smf.ols(formula, table).fit()
     ours, theirs = np.argsort(found.coefficients["estimate"]), np.argsort(expected.params)
     columns = np.column_stack([expected.params, expected.bse, expected.pvalues, expected.conf_int()])[theirs]
     np.testing.assert_allclose(
@@ -49,7 +50,7 @@ def test_equals_statsmodels(table, formula):
 
 
 def test_type_three_tests_and_vif_equal_statsmodels(table):
-    found = bidsrl.regress("y ~ a * site", table)
+    found = bidsrl.regress("y ~ a * site", table, errors="classical")
     expected = anova_lm(smf.ols("y ~ a * C(site, Sum)", table).fit(), typ=3)
     np.testing.assert_allclose(found.anova[["F", "p"]], expected[["F", "PR(>F)"]].iloc[[2, 1, 3]])
     vif = [variance_inflation_factor(found.design.to_numpy(), column) for column in range(1, 6)]
@@ -117,3 +118,41 @@ def test_formulas_are_spelled_out_and_reduced():
     assert len(formula.without("d:a").terms) == len(formula.terms) - 1
     with pytest.raises(bidsrl.InputError, match="no term 'e'"):
         formula.without("e")
+
+
+def test_numbers_in_products_are_tested_at_their_means(table):
+    found = bidsrl.regress("y ~ a * icv + b", table)
+    centred = table.dropna().assign(a=lambda t: t["a"] - t["a"].mean(), icv=lambda t: t["icv"] - t["icv"].mean())
+    expected = smf.ols("y ~ a * icv + b", centred).fit().params
+    np.testing.assert_allclose(found.coefficients["estimate"], expected[["Intercept", "a", "icv", "b", "a:icv"]])
+    np.testing.assert_allclose(found.anova["p"], found.coefficients["p"][1:])
+    assert f"a = {table['a'].mean():.4g}" in repr(found)
+
+
+@pytest.mark.parametrize("formula", ["y ~ a * b * site", "y ~ a * b + (1 + a | site)"])
+def test_no_main_effect_depends_on_where_a_scale_starts(table, formula):
+    moved = table.assign(a=table["a"] + 100, b=table["b"] - 30)
+    pd.testing.assert_frame_equal(bidsrl.regress(formula, moved).anova, bidsrl.regress(formula, table).anova, rtol=1e-3)
+
+
+@pytest.mark.parametrize("formula", ["y ~ a:b", "y ~ a + a:b", "y ~ a + a:site", "y ~ 0 + a * b", "y ~ site + site:a"])
+def test_centring_never_changes_the_model(table, formula):
+    assert bidsrl.regress(formula, table).log_likelihood == pytest.approx(smf.ols(formula, table).fit().llf)
+
+
+def test_the_error_of_an_effect_at_the_mean_includes_the_error_of_that_mean():
+    a, b, noise = np.random.default_rng(0).normal(size=(3, 200))
+    table = pd.DataFrame({"a": a, "b": b, "y": 3 * a * b + 1e-5 * noise})
+    # The slope of a is all but exactly 3 b, so its error is 3 times that of b's mean.
+    for formula in "y ~ a * b", "y ~ a * scale(b)":
+        se = bidsrl.regress(formula, table).coefficients["se"][1]
+        assert se == pytest.approx(3 * b.std() / 200**0.5, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_few_whole_numbers_must_be_called_labels_or_amounts(table):
+    table["site"] = table.index % 3 + 1
+    with pytest.warns(UserWarning, match=r"holds only 1, 2, 3.*\s*.*factor\(site\)"):
+        plain = bidsrl.regress("y ~ site", table).coefficients
+    assert bidsrl.regress("y ~ numeric(site)", table).coefficients["estimate"].equals(plain["estimate"])
+    assert len(bidsrl.regress("y ~ factor(site)", table).coefficients) == 3

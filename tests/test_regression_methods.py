@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 from statsmodels.stats.multitest import multipletests
 from support import REFERENCE, read_json, read_tsv
 
@@ -22,7 +22,8 @@ def table():
 def test_correlations_equal_scipy(table):
     table.loc[3, "age"] = np.nan
     pair = table[["age", "caps"]].dropna().to_numpy().T
-    pearson, spearman = (bidsrl.correlate("age", "caps", table, method).iloc[0] for method in ("pearson", "spearman"))
+    pearson = bidsrl.correlate("age", "caps", table, "pearson", "classical").iloc[0]
+    spearman = bidsrl.correlate("age", "caps", table, "spearman", "classical").iloc[0]
     expected = stats.pearsonr(*pair)
     assert pearson[["estimate", "p", "low", "high"]].tolist() == pytest.approx(
         [*expected, *expected.confidence_interval()]
@@ -32,9 +33,51 @@ def test_correlations_equal_scipy(table):
         bidsrl.correlate("age", "caps", table.assign(participant_id=table.index // 2))
 
 
+def error_of_z(found, df):
+    return (np.arctanh(found["high"]) - np.arctanh(found["estimate"])) / stats.t.ppf(0.975, df)
+
+
+def test_pearsons_error_is_the_jackknifes(table):
+    x, y = table[["age", "caps"]].to_numpy(float).T
+    without_each = [np.arctanh(stats.pearsonr(np.delete(x, row), np.delete(y, row))[0]) for row in range(54)]
+    se = np.sqrt(53 * np.var(without_each))
+    found, mirrored = (bidsrl.correlate(*pair, table, "pearson").iloc[0] for pair in (["age", "caps"], ["caps", "age"]))
+    t = abs(np.arctanh(found["estimate"])) / se
+    df = optimize.brentq(lambda df: 2 * stats.t.sf(t, df) - found["p"], 10, 52)
+    assert error_of_z(found, df) == pytest.approx(se)
+    assert found["p"] == pytest.approx(mirrored["p"])
+
+
+def test_spearmans_error_is_the_infinitesimal_jackknifes(table):
+    pair = (table[["age", "caps"]] // 5).to_numpy(float).T  # with ties
+
+    def weighted_z(weights):
+        ranks = [np.sign(values[:, None] - values) @ weights for values in pair]
+        covariance = np.cov(ranks, aweights=weights)
+        return np.arctanh(covariance[0, 1] / np.sqrt(covariance[0, 0] * covariance[1, 1]))
+
+    slopes = [(weighted_z(1 + step) - weighted_z(1 - step)) / 2e-5 for step in 1e-5 * np.eye(54)]
+    found = bidsrl.correlate("x", "y", pd.DataFrame({"x": pair[0], "y": pair[1]})).iloc[0]
+    assert error_of_z(found, 52) == pytest.approx(np.linalg.norm(slopes) * np.sqrt(54 / 52))
+
+
+def test_an_indirect_path_is_as_sure_as_its_only_unsure_part():
+    random = np.random.default_rng(0)
+    x = np.arange(30) < 6
+    m = 0.5 * x + (1 + x) * random.normal(size=30)
+    table = pd.DataFrame({"x": x * 1.0, "m": m, "y": 2 * m + 1e-4 * random.normal(size=30)})
+    paths = bidsrl.mediate("x", "m", "y", table, samples=100_000).set_index("path")
+    assert paths.index.tolist() == ["a", "b", "c", "c_prime", "indirect"]
+    assert paths["se"]["a"] == pytest.approx(np.hypot(stats.sem(m[x]), stats.sem(m[~x])))  # Welch's
+    expected = 2 * paths.loc["a", ["low", "high"]]
+    # Over 100,000 draws the ends vary by an SD of 0.01, and p by one of 0.001.
+    assert paths.loc["indirect", ["low", "high"]].tolist() == pytest.approx(expected.tolist(), abs=0.04)
+    assert paths["p"]["indirect"] == pytest.approx(paths["p"]["a"], abs=0.004)
+
+
 def test_mediation_equals_r(table):
     expected = read_json(REFERENCE / "mixed/lm_mediation/expected.json")["mediation"]
-    found = bidsrl.mediate(*MEDIATION, table, expected["covariates"], samples=100).set_index("path")
+    found = bidsrl.mediate(*MEDIATION, table, expected["covariates"], samples=100, errors="classical").set_index("path")
     for name, path in expected["paths"].items():
         ours = found.loc[name, ["standardized", "estimate", "statistic", "df", "p"]].tolist()
         assert ours == pytest.approx(
@@ -51,7 +94,9 @@ def test_the_bootstrap_equals_plain_refits_even_where_a_rare_level_is_not_drawn(
     for _ in range(300):
         drawn = columns[random.integers(54, size=54)]
         draws.append(np.prod([np.linalg.lstsq(drawn[:, :last], drawn[:, last])[0][-1] for last in (3, 4)]))
-    found = bidsrl.mediate(*MEDIATION, table, ["site"], 300, seed=7).set_index("path").loc["indirect"]
+    found = (
+        bidsrl.mediate(*MEDIATION, table, ["site"], 300, seed=7, errors="classical").set_index("path").loc["indirect"]
+    )
     assert found[["low", "high", "se"]].tolist() == pytest.approx(
         [*np.quantile(draws, [0.025, 0.975]), np.std(draws, ddof=1)]
     )

@@ -1,10 +1,13 @@
 """Robust tests, against statsmodels, classical tests that they contain, and their definitions written out in full."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import stats
+from scipy import linalg, stats
+from support import REFERENCE, read_tsv
 
+import bidsrl
 from bidsrl.regression.robust import robust_test
 
 
@@ -52,3 +55,83 @@ def test_a_levels_only_member_cannot_be_tested_and_spoils_nothing_else(design, o
     assert np.isnan(robust_test(wider, outcomes, np.eye(5)[[4]]).p).all()
     without = robust_test(design[:29], outcomes[:29], np.eye(4)[[1]])
     np.testing.assert_allclose(robust_test(wider, outcomes, np.eye(5)[[1]]).p, without.p)
+
+
+@pytest.fixture
+def trials():
+    return read_tsv(REFERENCE / "mixed_further/data.tsv")
+
+
+def test_regress_gives_hc2_by_default(design, outcomes):
+    table = pd.DataFrame(design[:, 1:], columns=list("abc")).assign(y=outcomes[:, 0])
+    # Rows that share a label in the index are still different people.
+    found = bidsrl.regress("y ~ a + b + c", table.set_axis(table.index // 2)).coefficients
+    np.testing.assert_allclose(found["se"], sm.OLS(outcomes[:, 0], design).fit(cov_type="HC2").bse, rtol=1e-6)
+    with pytest.raises(bidsrl.InputError, match="Unknown errors"):
+        bidsrl.regress("y ~ a", table, errors="hc3")
+
+
+def test_a_logistic_model_gets_hc2_of_its_last_weighted_least_squares(design, outcomes):
+    y = (outcomes[:, 0] > 0) * 1.0
+    fit = sm.Logit(y, design[:, :3]).fit(disp=False)
+    weights = fit.predict() * (1 - fit.predict())
+    expected = sm.WLS(fit.fittedvalues + (y - fit.predict()) / weights, design[:, :3], weights).fit(cov_type="HC2")
+    table = pd.DataFrame({"y": y, "a": design[:, 1], "b": design[:, 2]})
+    np.testing.assert_allclose(bidsrl.regress("y ~ a + b", table, "binomial").coefficients["se"], expected.bse, 1e-5)
+
+
+@pytest.mark.parametrize("random", ["", " + (1 | participant_id)", " + (1 + x | participant_id)"])
+def test_repeated_rows_get_cr2_of_the_whitened_rows(trials, random):
+    table = trials.sample(250, random_state=0).sort_values("participant_id")
+    model = bidsrl.regress(f"y ~ x + caps{random}", table)
+    people = pd.get_dummies(table["participant_id"]).to_numpy().T
+    z = model.design[model.random_covariance.columns].to_numpy()
+    covariance = z @ model.random_covariance.to_numpy() @ z.T * (people.T @ people)
+    whiten = linalg.fractional_matrix_power(covariance + model.residual_variance * np.eye(250), -0.5)
+    x, y = whiten @ model.design.to_numpy(), whiten @ table["y"]
+    inverse = np.linalg.pinv(x)
+    maker = np.eye(250) - x @ inverse
+    adjusted = [linalg.fractional_matrix_power(maker[np.ix_(rows, rows)], -0.5) @ maker[rows] for rows in people]
+    for term, weights in zip(model.coefficients.itertuples(), inverse, strict=True):
+        parts = np.array([weights[rows] @ one for rows, one in zip(people, adjusted, strict=True)])
+        sizes = np.linalg.eigvalsh(parts @ parts.T)
+        expected = np.linalg.norm(parts @ y), sizes.sum() ** 2 / (sizes**2).sum()
+        assert (term.se, term.df) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_factor_within_participants_gets_greenhouse_and_geissers_test():
+    random = np.random.default_rng(0)
+    values = random.normal(size=(15, 4)) * [1, 1, 2, 4] + 3 * random.normal(size=(15, 1))
+    table = pd.DataFrame({"y": values.ravel(), "region": list("abcd") * 15, "participant_id": np.arange(60) // 4})
+    contrasts = values @ linalg.helmert(4).T
+    covariance = np.cov(contrasts.T)
+    epsilon = np.trace(covariance) ** 2 / (3 * (covariance**2).sum())
+    f = 15 * (contrasts.mean(axis=0) ** 2).sum() / np.trace(covariance)
+    expected = [f, 3 * epsilon, 42 * epsilon, stats.f.sf(f, 3 * epsilon, 42 * epsilon)]
+    models = "y ~ region + (1 | participant_id)", "y ~ 1 + (1 | participant_id)"
+    for found in bidsrl.regress(models[0], table).anova, bidsrl.compare_regressions(*models, table).tests:
+        np.testing.assert_allclose(found[["F", "num_df", "den_df", "p"]].iloc[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family", "random"),
+    [
+        ("y", "gaussian", ""),
+        ("y", "gaussian", "(1 + x | participant_id)"),
+        ("switch", "binomial", "(1 | participant_id)"),
+    ],
+)
+def test_the_jackknife_equals_comparisons_of_the_others_whichever_model_is_wider(trials, outcome, family, random):
+    wider, narrower = (f"{outcome} ~ {terms} + {random or 1}" for terms in ("x * caps", "x"))
+    columns = ["chi2", "F", "num_df", "den_df", "p"]
+    others = trials[trials["participant_id"] != "sub-03"]
+    expected = bidsrl.compare_regressions(wider, narrower, others, family).tests[columns]
+    for models in (wider, narrower), (narrower, wider):
+        found = bidsrl.compare_regressions(*models, trials, family, jackknife=True).jackknife
+        np.testing.assert_allclose(found.loc[found["participant_id"] == "sub-03", columns], expected, rtol=1e-4)
+
+
+def test_only_random_effects_are_tested_by_likelihood_ratio(trials):
+    rivals = ["y ~ x + caps + (1 | participant_id)", "y ~ x + (1 | participant_id)"]
+    tests = bidsrl.compare_regressions("y ~ x + caps + (1 + x | participant_id)", rivals, trials).tests
+    assert tests["p"].tolist() == pytest.approx([stats.chi2.sf(tests["chi2"][0], 2), np.nan], nan_ok=True)

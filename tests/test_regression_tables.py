@@ -14,6 +14,7 @@ from bidsrl.core.options import Options
 from bidsrl.outputs.names import Output
 from bidsrl.pipeline.measures import read_known
 from bidsrl.pipeline.plan import make_plan
+from bidsrl.pipeline.regression_plan import plan_regressions
 from bidsrl.pipeline.regression_tables import Tables
 from bidsrl.pipeline.regressions import check_regressions, run_regressions
 from bidsrl.study import Study
@@ -155,3 +156,42 @@ def test_one_covariate_of_a_mediation_needs_no_list():
 def test_a_term_over_which_others_are_nested_has_no_type_three_test(terms, tested):
     table = WIDE.assign(f=list("aabbaabb"), g=list("uvuvuvuv"))
     assert bidsrl.regress(f"age ~ {terms}", table).anova["term"].tolist() == tested
+
+
+def test_a_covariate_enters_every_product_that_the_symptom_does(plan):
+    entry = {"analysis": "switching_activity", "activity": "m1", "symptom": "bdi", "covariates": "age"}
+    (member,) = plan_regressions(having(plan, entry).study.regressions)[0].members
+    model, rival = ({frozenset(map(str, term)) for term in formula.terms} for formula in member.formulas)
+    assert len(model - rival) == 4
+    assert all("bdi" in term and term - {"bdi"} | {"age"} in rival for term in model - rival)
+
+
+@pytest.mark.parametrize(
+    ("terms", "keys", "tested"),
+    [
+        ("switch ~ associability_lag1", {"family": "binomial"}, False),
+        ("better ~ value", {}, False),
+        ("value ~ switch", {}, False),
+        ("switch ~ load", {"subset": "value > 0.2"}, False),
+        ("switch ~ better_lag1", {"family": "binomial"}, True),
+        ("response_time ~ value + switch", {}, True),
+    ],
+)
+def test_choices_are_not_tested_against_the_signals_fitted_to_them(plan, terms, keys, tested):
+    (finding,), notes = run(plan, formula=f"{terms} + (1 | participant_id)", table="trials", **keys)
+    evidence = finding.tables[Output.REGRESSIONS][["p", "low", "high"]]
+    assert (evidence.notna() == tested).all(axis=None)
+    assert any("fitted to the same behaviour" in note.text for note in notes) != tested
+
+
+def test_classical_errors_name_the_terms_that_lack_a_slope(plan):
+    entry = {"formula": "response_time ~ (load + value) * age + (1 + load | participant_id)", "table": "trials"}
+    assert any("p-values of value, value:age are" in note.text for note in run(plan, errors="classical", **entry)[1])
+    assert not any("too small" in note.text for note in run(plan, **entry)[1])
+
+
+def test_a_term_that_rests_on_one_participant_has_no_test_and_a_note(plan, monkeypatch):
+    monkeypatch.setitem(globals(), "WIDE", WIDE.assign(site=list("aaaaaaab")))
+    (finding,), notes = run(plan, formula="age ~ bdi + site")
+    assert finding.tables[Output.REGRESSIONS]["p"].isna().tolist() == [False, False, True]
+    assert any("no test of siteb" in note.text for note in notes)

@@ -87,9 +87,9 @@ def rows_of(analysed, file, name):
     return table[table["regression"] == name].reset_index(drop=True)
 
 
-def assert_same_model(analysed, name, formula, table, family="gaussian"):
+def assert_same_model(analysed, name, formula, table, family="gaussian", errors="robust"):
     columns = ["term", "estimate", "se", "p", "n"]
-    expected = bidsrl.regress(formula, table, family).coefficients[columns]
+    expected = bidsrl.regress(formula, table, family, errors=errors).coefficients[columns]
     pd.testing.assert_frame_equal(rows_of(analysed, "regressions", name)[columns], expected, rtol=1e-4)
 
 
@@ -100,7 +100,8 @@ def test_switching_analyses_are_the_papers_formulas(analysed, trials):
         "condition": "better_lag1 * condition + (1 | participant_id)",
         "activity[bdi]": f"better_lag1 * {ACTIVITY} * bdi + {earlier} + {slope}",
     }.items():
-        assert_same_model(analysed, name, f"switch ~ {terms}", trials, "binomial")
+        errors = "robust" if slope in terms else "classical"
+        assert_same_model(analysed, name, f"switch ~ {terms}", trials, "binomial", errors)
     test = rows_of(analysed, "regression_comparisons", name).iloc[0]
     assert (test["df"], test["p_family"]) == (4, pytest.approx(min(1, 2 * test["p"])))
     left_out = rows_of(analysed, "jackknife", name)
@@ -145,8 +146,8 @@ def test_all_that_is_dropped_or_doubtful_is_recorded(analysed, trials):
     assert fits.loc["surprise", ["n", "outside_subset", "incomplete"]].sum() == len(trials)
     report = (analysed[1] / "group.html").read_text()
     assert f"Regression history uses {trials['better_lag3'].count()} of {len(trials)} rows" in report
-    assert "Regression history: with no random slope" in report
-    assert "Regression activity: with no random slope" not in report
+    assert "Regression history: with classical errors and no random slope" in report
+    assert "Regression activity: with classical errors" not in report
     assert "imputed for sleep (1)" in report
 
 
@@ -172,7 +173,8 @@ def test_analyses_of_signals_and_what_a_fit_by_group_withholds(study, tmp_path):
 
     trials = signals.assign(trial=signals.groupby("participant_id").cumcount() + 1).dropna(subset="choice")
     timed = trials[trials["response_time"].between(0.333, 5) & (trials["condition"] == "loss")]
-    models = [f"response_time ~ {x} value + trial + (associability | participant_id)" for x in ("associability +", "")]
+    slopes = "(associability + value + trial | participant_id)"
+    models = [f"response_time ~ {x} value + trial + {slopes}" for x in ("associability +", "")]
     expected = bidsrl.compare_regressions(*models, timed).tests[["chi2", "p", "n"]]
     np.testing.assert_allclose(found["times"][Output.REGRESSION_COMPARISONS][expected.columns], expected, atol=1e-6)
     assert found["times.per_participant"][Output.REGRESSIONS]["df"].tolist() == [7] * 4
@@ -186,7 +188,8 @@ def test_analyses_of_signals_and_what_a_fit_by_group_withholds(study, tmp_path):
     np.testing.assert_allclose([tests["aic"][0], *tests["rival_aic"]], aic, atol=1e-6)
 
     for output in (Output.REGRESSIONS, Output.ANOVA, Output.REGRESSION_COMPARISONS):
-        assert found["between"][output].filter(["p", "p_family", "low", "high"]).isna().all(axis=None)
+        for name in ("between", "signals"):
+            assert found[name][output].filter(["p", "p_family", "low", "high"]).isna().all(axis=None)
 
 
 def test_what_an_exclusion_left_missing_is_neither_imputed_nor_passed_over(study, tmp_path):
@@ -217,6 +220,7 @@ MISTAKES = {
     'analysis = "switching_associability"': "no column 'associability_lag1'",
     'formula = "gender ~ learning_rate_loss"': "must be a number",
     'formula = "caps ~ log(group)"': "holds text",
+    'formula = "response_time ~ thirds + (1 | participant_id)", table = "thirds.tsv"': "factor(thirds)",
     'formula = "caps ~ age", family = "binomial"': "not binary",
     'formula = "caps ~ age", subset = "age > 200"': "No row meets",
     'formula = "caps ~ age", table = "absent.tsv"': "cannot be read",
@@ -234,6 +238,8 @@ SLIPS = {
 
 @pytest.mark.parametrize("mistakes", [MISTAKES, SLIPS], ids=["against the data", "in the file"])
 def test_a_dry_run_finds_every_mistake_at_once(study, tmp_path, mistakes):
+    thirds = pd.DataFrame({"participant_id": [*range(1, 9)] * 3, "thirds": [1, 2, 3] * 8, "response_time": range(24)})
+    thirds.to_csv(study / "code/thirds.tsv", sep="\t", index=False)
     add_entries(study, "\n".join(f"r{number}x = {{ {entry} }}" for number, entry in enumerate(mistakes)))
     result = bidsrl_cli(study, tmp_path / "out", "group", "--dry-run")
     assert result.code

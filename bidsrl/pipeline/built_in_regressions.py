@@ -15,12 +15,12 @@ MILLISECONDS = 100  # nobody's median is as many seconds
 
 class Recipe(NamedTuple):
     fixed: str
-    slopes: str  # what is tested varies between people, and a model that ignores that finds too much
+    slopes: str  # what is tested varies between people
     rivals: tuple[str, ...]  # their fixed terms
 
 
 RECIPES = {
-    "response_time": Recipe("associability + value + trial", "associability", ("value + trial",)),
+    "response_time": Recipe("associability + value + trial", "associability + value + trial", ("value + trial",)),
     "switching_history": Recipe(
         "better_lag1 + better_lag2 + better_lag3", "better_lag1 + better_lag2 + better_lag3", ()
     ),
@@ -48,9 +48,13 @@ def spell_out(name: str, entry: Analysis) -> dict[str, Analysis]:
     quoted = {key: [variable_named(name).quoted for name in names] for key, names in lists.items() if names}
     random = f"(1 + {recipe.slopes} | participant_id)" if entry.random_slope else "(1 | participant_id)"
     outcome = "response_time" if timed else "switch"
+    covariates = [variable_named(name).quoted for name in entry.covariates]
+    if entry.symptom:
+        # A covariate that goes with the symptom could otherwise pass its own interactions off as the symptom's.
+        covariates = [f"better_lag1 * {{activity}} * {name}" for name in covariates]
+    papers_form = not entry.random_slope and "errors" not in entry.model_fields_set
     formula, *rivals = (
-        " + ".join([f"{outcome} ~ {fixed}", *(variable_named(name).quoted for name in entry.covariates), random])
-        for fixed in (recipe.fixed, *recipe.rivals)
+        " + ".join([f"{outcome} ~ {fixed}", *covariates, random]) for fixed in (recipe.fixed, *recipe.rivals)
     )
     subset = f"{PLAUSIBLE_TIMES} & ({entry.subset})" if entry.subset else PLAUSIBLE_TIMES
     mixed = Analysis(
@@ -59,6 +63,7 @@ def spell_out(name: str, entry: Analysis) -> dict[str, Analysis]:
         subset=subset if timed else entry.subset,
         each=entry.each | quoted,
         correction=entry.correction,
+        errors="classical" if papers_form else entry.errors,
         family="gaussian" if timed else "binomial",
         against=rivals,
         without=entry.without,
@@ -66,7 +71,7 @@ def spell_out(name: str, entry: Analysis) -> dict[str, Analysis]:
     )
     if not timed:
         return {name: mixed}
-    shared = mixed.model_dump(include={"table", "subset", "each", "correction"})
+    shared = mixed.model_dump(include={"table", "subset", "each", "correction", "errors"})
     own = Analysis(formula=f"{outcome} ~ {recipe.fixed}", per_participant=True, covariates=entry.covariates, **shared)
     return {name: mixed, f"{name}.per_participant": own}
 

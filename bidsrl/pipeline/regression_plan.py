@@ -21,7 +21,7 @@ LARGEST_FAMILY = 2000
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 NAME_TEMPLATE = re.compile(r"`[^`]*`|[\w.{}]+")
 TEMPLATES = {"formula", "correlate", "mediation", "subset", "without", "against", "covariates"}
-COMMON_KEYS = {"subset", "each", "correction"}
+COMMON_KEYS = {"subset", "each", "correction", "errors"}
 KEYS = {
     "formula": {"table", "family", "reml", "without", "against", "jackknife", "imputations", "per_participant"},
     "analysis": {"activity", "symptom", "random_slope", "covariates", "without", "jackknife"},

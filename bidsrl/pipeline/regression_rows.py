@@ -12,7 +12,14 @@ from bidsrl.regression.correlation import single_column
 from bidsrl.regression.formula import variable_named
 from bidsrl.regression.imputation import prepare_imputation
 from bidsrl.regression.per_participant import own_coefficients
-from bidsrl.regression.specification import PARTICIPANT, Specification, check_independent, specify
+from bidsrl.regression.specification import (
+    PARTICIPANT,
+    Specification,
+    check_independent,
+    check_labels,
+    specify,
+    varies_within,
+)
 
 
 def in_subset(member: Member, table: pd.DataFrame) -> pd.DataFrame:
@@ -29,8 +36,12 @@ def checked_models(member: Member, rows: pd.DataFrame) -> list[Specification]:
     if settings.table == REGIONS:
         _check_one_contrast(member, rows)
     if settings.imputations:
-        return [prepare_imputation(member.formulas[0], rows, settings.family)[1]]
-    models = specify(member.formulas, rows, settings.family)
+        models = [prepare_imputation(member.formulas[0], rows, settings.family, settings.errors)[1]]
+    else:
+        models = specify(member.formulas, rows, settings.family, settings.errors)
+    if not settings.correlate:
+        for model in models:
+            check_labels(model)
     if settings.correlate or settings.mediation:
         single_column(models[0], models[0].formula.terms[1][0])
     if settings.per_participant:
@@ -43,11 +54,7 @@ def checked_models(member: Member, rows: pd.DataFrame) -> list[Specification]:
 
 def _within_participants(model: Specification, covariates: list[str]) -> Specification:
     """Without the covariates that each participant's own intercept already holds."""
-    constant = [
-        (variable,)
-        for variable in map(variable_named, covariates)
-        if model.values[variable].groupby(model.participants.to_numpy()).nunique().max() < 2
-    ]
+    constant = [(variable,) for variable in map(variable_named, covariates) if not varies_within(model, variable)]
     terms = tuple(term for term in model.formula.terms if term not in constant)
     return model.with_formula(replace(model.formula, terms=terms))
 

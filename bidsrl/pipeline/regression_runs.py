@@ -25,15 +25,16 @@ def run_member(
     about = {"method": settings.method, "n": len(model.outcome), "participants": model.participants.nunique()}
     if settings.correlate:
         x, y = settings.correlate
-        results = {Output.CORRELATIONS: correlate(x, y, rows, settings.method)}
+        results = {Output.CORRELATIONS: correlate(x, y, rows, settings.method, settings.errors)}
     elif settings.mediation:
         x, mediator, y = settings.mediation
-        results = {Output.MEDIATION: mediate(x, mediator, y, rows, settings.covariates, settings.samples, seed)}
+        paths = mediate(x, mediator, y, rows, settings.covariates, settings.samples, seed, settings.errors)
+        results = {Output.MEDIATION: paths}
         about["method"] = "mediation"
         if failed := settings.samples - int(results[Output.MEDIATION]["samples"].max()):
             notes.append(Note(f"Regression {member.name}: {failed} bootstrap samples could not be estimated."))
     elif settings.imputations:
-        pooled = regress_imputed(str(model.formula), rows, settings.family, settings.imputations, seed)
+        pooled = regress_imputed(str(model.formula), rows, settings.family, settings.imputations, seed, settings.errors)
         results, about["method"] = {Output.REGRESSIONS: pooled}, "imputed"
     elif settings.per_participant:
         own = own_coefficients(model)
@@ -50,7 +51,9 @@ def run_member(
         if models[1:]:
             results |= _comparisons(member, estimate(model, False) if fit.method == "REML" else fit, models[1:], notes)
     described = {"formula": str(model.formula), "table": settings.table, "subset": settings.subset}
-    return {Output.REGRESSION_FITS: pd.DataFrame([described | {"family": settings.family} | about])} | results, notes
+    centres = ", ".join(f"{variable} = {centre:.8g}" for variable, centre in model.centres.items())
+    described |= {"family": settings.family, "errors": settings.errors, "centres": centres or None}
+    return {Output.REGRESSION_FITS: pd.DataFrame([described | about])} | results, notes
 
 
 def _random_effects(fit: Regression) -> pd.DataFrame:
@@ -73,6 +76,13 @@ def _random_effects(fit: Regression) -> pd.DataFrame:
 def _comparisons(member: Member, fit: Regression, rivals: list[Specification], notes: list[Note]) -> Results:
     fits = {str(rival.formula): estimate(rival, reml=False) for rival in rivals}
     tests, left_out = compare(fit, fits, member.settings.jackknife)
+    if len(untested := tests.loc[tests["chi2"].notna() & tests["p"].isna(), "rival"]):
+        notes.append(
+            Note(
+                f"Regression {member.name} has no p-value against {listing(untested)}: they differ in both fixed and "
+                "random effects, or in a term that rests on one participant."
+            )
+        )
     if left_out.empty:
         return {Output.REGRESSION_COMPARISONS: tests}
     if len(needed := left_out.loc[left_out["aic_difference"].isna(), PARTICIPANT].unique()):

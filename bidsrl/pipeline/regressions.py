@@ -17,15 +17,16 @@ from bidsrl.pipeline.built_in_regressions import check_times
 from bidsrl.pipeline.group_regions import region_columns
 from bidsrl.pipeline.measures import column_names
 from bidsrl.pipeline.plan import Plan
-from bidsrl.pipeline.regression_plan import TRIALS, Entry, Member, plan_regressions
+from bidsrl.pipeline.regression_circularity import why_untestable
+from bidsrl.pipeline.regression_plan import Entry, Member, plan_regressions
 from bidsrl.pipeline.regression_rows import checked_models, dropped_rows, in_subset
 from bidsrl.pipeline.regression_runs import Results, run_member
 from bidsrl.pipeline.regression_tables import SUMMARIES, Tables
-from bidsrl.pipeline.trial_history import LAG
+from bidsrl.pipeline.trial_history import unlagged
 from bidsrl.regression.correction import correct
-from bidsrl.regression.formula import TRANSFORMS
+from bidsrl.regression.formula import TRANSFORMS, term_name
 from bidsrl.regression.matrix import INTERCEPT
-from bidsrl.regression.specification import Specification
+from bidsrl.regression.specification import CLASSICAL, Specification, without_slopes
 from bidsrl.report.finding import MEMBERS_DRAWN
 from bidsrl.report.page import Page
 from bidsrl.report.regressions import TESTED, Finding, add_regressions
@@ -46,7 +47,7 @@ def check_regressions(plan: Plan, known: pd.DataFrame, coming: list[str]) -> Non
             with problems.collect(context=f"Regression {entry.name}: "):
                 table = tables.get(member.settings.table, member.columns)
                 check_times(member.settings, table)
-                if member.subset and unknown.intersection(tables.with_sessions(map(_unlagged, member.subset.columns))):
+                if member.subset and unknown.intersection(tables.with_sessions(map(unlagged, member.subset.columns))):
                     member.subset.selects(table.reset_index(drop=True))  # which rows it leaves is not known yet
                 else:
                     checked_models(member, in_subset(member, table))
@@ -69,7 +70,7 @@ def run_regressions(
                     columns += used
                     models |= {member.name: model} if len(models) < MEMBERS_DRAWN else {}
             if not problems:
-                findings.append(Finding(entry.name, entry.settings, _as_family(entry, parts), models, columns))
+                findings.append(Finding(entry.name, entry.settings, as_family(entry, parts), models, columns))
                 notes += _cautions(findings[-1])
     problems.raise_any()
     return findings, list(dict.fromkeys([*tables.notes, *notes]))
@@ -92,9 +93,9 @@ def _run(
         for output in (Output.REGRESSION_FITS, Output.REGRESSIONS):
             results[output] = results[output].assign(modelled_level=level)
         notes.append(Note(f"Regression {name} models the log odds that {models[0].outcome.name} is {level!r}."))
-    if _rests_on_groups(tables, fit, member):
+    if reason := why_untestable(tables, fit, member, usable):
         results = {output: _without_evidence(table) for output, table in results.items()}
-        notes.append(Note(f"Regression {name} has no p-values: its parameters were fitted group by group."))
+        notes.append(Note(f"Regression {name} has no p-values: {reason}."))
     return results, models[0], tables.behind(member, rows)
 
 
@@ -107,24 +108,11 @@ def _needed(member: Member, tables: Tables, fit: Fit) -> list[str]:
     return [name for name in member.modelled if never.intersection(tables.with_sessions([name]))]
 
 
-def _unlagged(column: str) -> str:
-    return _unlagged(lag[1]) if (lag := LAG.fullmatch(column)) else column
-
-
-def _rests_on_groups(tables: Tables, fit: Fit, member: Member) -> bool:
-    """Whether it uses parameters that were fitted group by group, or compares people in the signals that they give."""
-    plan, measures = tables.plan, tables.measures
-    columns = set(tables.with_sessions(map(_unlagged, member.modelled)))
-    signals = member.settings.table == TRIALS and columns & (set(plan.behaviour.model.signals) - {"outcome"})
-    biased = columns.intersection(column_names(fit.parameters)) or (signals and columns.intersection(measures))
-    return bool(plan.study.model.groups and biased)
-
-
 def _without_evidence(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**dict.fromkeys(table.columns.intersection(EVIDENCE), np.nan))
 
 
-def _as_family(entry: Entry, parts: list[Results]) -> Results:
+def as_family(entry: Entry, parts: list[Results]) -> Results:
     """The members' tables, stacked. Each test is corrected together with the same test in the other members."""
     stacked = {}
     for output in dict.fromkeys(output for part in parts for output in part):
@@ -157,8 +145,13 @@ def _cautions(finding: Finding) -> list[Note]:
     if "singular" in fits and (singular := fits["singular"].eq(True).sum()):
         which = f"{singular} of its {len(fits)} fits are" if len(fits) > 1 else "the fit is"
         texts.append(f"{which} singular: a random effect has no variance of its own.")
-    if finding.settings.table == TRIALS and formula.random == (((),),):
-        texts.append("with no random slope, p-values are too small wherever people differ in a trial-level effect.")
+    if terms is not None and len(alone := terms.loc[terms["se"].isna(), "term"].unique()):
+        texts.append(f"there is no test of {listing(alone)}: one participant alone decides the estimate.")
+    if finding.settings.errors == CLASSICAL and (lacking := without_slopes(finding.model)):
+        texts.append(
+            f"with classical errors and no random slope, the p-values of {listing(map(term_name, lacking))} are too "
+            "small wherever people differ in these effects."
+        )
     return [Note(f"Regression {finding.name}: {text}") for text in texts]
 
 

@@ -15,6 +15,12 @@ DERIVED = ("trial", "switch", "better", "surprise")
 MOST_ONE_SIDED = 0.25  # of the sequences whose outcome varies
 
 
+def unlagged(column: str) -> str:
+    """The column that a lag looks back at: `value` for `value_lag2`."""
+    lag = LAG.fullmatch(column)
+    return unlagged(lag[1]) if lag else column
+
+
 class History:
     """A *sequence* is a participant's answered trials in one session, stay in a block and condition, that have the
     same options or cue. A missed trial teaches the model nothing, so it is passed over here too.

@@ -5,7 +5,7 @@ from scipy import special
 
 from bidsrl.core.problems import refusal
 from bidsrl.regression.optimise import not_converged, standard_errors
-from bidsrl.regression.rows import Estimates, Rows
+from bidsrl.regression.rows import Estimates, Linearised, Rows
 
 MOST_STEPS = 200
 # In log odds per SD of a predictor. Estimates only come near these on their way to infinity.
@@ -18,6 +18,7 @@ class Binomial:
     def __init__(self, rows: Rows) -> None:
         self.rows, self.first_coefficient = rows, rows.free.sum()
         self.modes = np.zeros((len(rows.starts), rows.z.shape[1]))  # the last ones, to start the next search from
+        self._last: tuple[np.ndarray, ...] = (np.empty(0),)  # the last parameters, and what `linearised` needs of them
 
     def starts(self) -> list[np.ndarray]:
         return [np.append(self.rows.diagonal(0.5), np.zeros(self.rows.x.shape[1]))]
@@ -35,7 +36,16 @@ class Binomial:
         by_modes = rows.spread(rows.sums(solved * by_weights[:, None]))
         by_log_odds = by_weights - 2 * errors - weights * _dot(loadings, by_modes)
         by_loadings = by_log_odds * rows.spread(self.modes).T + errors * by_modes.T + 2 * weights * solved.T
+        self._last = parameters.copy(), -by_log_odds / 2, weights, covariances
         return float(deviance), np.append((by_loadings @ rows.z).T[rows.free], by_log_odds @ rows.x)
+
+    def linearised(self, parameters: np.ndarray) -> Linearised:
+        # A search ends where it last looked, which saves the jackknife a pass over the rows.
+        if not np.array_equal(self._last[0], parameters):
+            self(parameters)
+        _, errors, weights, covariances = self._last
+        factor = self.rows.factor(parameters)
+        return Linearised(parameters[self.first_coefficient :], errors, weights, factor @ covariances @ factor.T)
 
     def _moments(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         probability, counts = special.expit(log_odds), self.rows.counts

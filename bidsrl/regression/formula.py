@@ -16,6 +16,7 @@ MOST_TERMS = 500
 TRANSFORMS: dict[str, Callable[[pd.Series], pd.Series]] = {
     "factor": lambda values: values.astype("category"),
     "log": np.log,
+    "numeric": lambda values: values,  # says that a few whole numbers are amounts, and not labels
     "rank": pd.Series.rank,
     "scale": lambda values: (values - values.mean()) / values.std(),
     "sqrt": np.sqrt,

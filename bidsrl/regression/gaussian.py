@@ -6,7 +6,7 @@ import numpy as np
 
 from bidsrl.core.problems import refusal
 from bidsrl.regression.optimise import derivatives, standard_errors
-from bidsrl.regression.rows import Estimates, Rows
+from bidsrl.regression.rows import Estimates, Linearised, Rows
 
 
 class _Profile(NamedTuple):
@@ -15,6 +15,7 @@ class _Profile(NamedTuple):
     coefficients: np.ndarray
     covariance: np.ndarray
     residual_variance: float
+    shift: np.ndarray  # of the coefficients of `x`, from least squares
 
 
 class Gaussian:
@@ -62,7 +63,7 @@ class Gaussian:
             deviance -= np.linalg.slogdet(unscaled)[1] + 2 * np.linalg.slogdet(to_fixed)[1]
             slope -= (shrunk[..., :-1] @ unscaled @ shrunk[..., :-1].mT).sum(axis=0)
         gradient, covariance = (2 * slope @ factor)[self.rows.free], variance * to_fixed @ unscaled @ to_fixed.T
-        return _Profile(float(deviance), gradient, to_fixed @ (self.least_squares + shift), covariance, variance)
+        return _Profile(float(deviance), gradient, to_fixed @ (self.least_squares + shift), covariance, variance, shift)
 
     def estimates(self, parameters: np.ndarray, curvature: np.ndarray) -> Estimates:
         found, factor = self._profile(parameters), self.rows.to_random @ self.rows.factor(parameters)
@@ -70,3 +71,13 @@ class Gaussian:
         errors = np.tensordot(standard_errors(curvature).T, slopes, axes=1)
         variance = found.residual_variance
         return Estimates(found.coefficients, found.covariance, errors, self.df, variance, variance * factor @ factor.T)
+
+    def linearised(self, parameters: np.ndarray) -> Linearised:
+        rows = self.rows
+        factor = rows.factor(parameters)
+        shift = self._profile(parameters).shift
+        coefficients = self.least_squares + shift
+        uncertainty = factor @ np.linalg.inv(np.eye(len(factor)) + factor.T @ self.z_z @ factor) @ factor.T
+        effects = np.einsum("gij,gj->gi", uncertainty, self.z_data @ np.append(-shift, 1))
+        errors = rows.y - rows.x @ coefficients - (rows.z * rows.spread(effects)).sum(axis=1)
+        return Linearised(coefficients, rows.counts * errors, rows.counts, uncertainty)

@@ -8,7 +8,7 @@ from bidsrl.core.problems import check_columns, listing, refusal
 from bidsrl.regression.formula import Formula, parse
 from bidsrl.regression.linear import estimate
 from bidsrl.regression.matrix import design_matrix
-from bidsrl.regression.specification import GAUSSIAN, Specification, check_independent, specify
+from bidsrl.regression.specification import CLASSICAL, GAUSSIAN, ROBUST, Specification, check_independent, specify
 from bidsrl.regression.wald import t_tests
 
 IMPUTATIONS, ROUNDS, DONORS = 50, 10, 5
@@ -17,13 +17,18 @@ Sources = dict[str, np.ndarray]  # by incomplete column: the row that each row t
 
 
 def regress_imputed(
-    formula: str, table: pd.DataFrame, family: str = GAUSSIAN, imputations: int = IMPUTATIONS, seed: int = 0
+    formula: str,
+    table: pd.DataFrame,
+    family: str = GAUSSIAN,
+    imputations: int = IMPUTATIONS,
+    seed: int = 0,
+    errors: str = ROBUST,
 ) -> pd.DataFrame:
     """Pooled coefficients, as `regress` gives them. Rows that lack the outcome are left out."""
     if imputations < 2:
         raise refusal(f"{imputations} imputations cannot be pooled.", f"Ask for about {IMPUTATIONS}.")
     parsed, random = parse(formula), np.random.default_rng(seed)
-    rows, filled, sources = prepare_imputation(parsed, table, family)
+    rows, filled, sources = prepare_imputation(parsed, table, family, errors)
     # Each column as the formula transforms and codes it, and the interactions, which are complete.
     blocks = {parsed.outcome.column: filled.outcome.to_numpy()[:, None]}
     for variable in parsed.variables[1:]:
@@ -34,12 +39,14 @@ def regress_imputed(
     tables = []
     for _ in range(imputations):
         completed = _fill(rows, _chain(blocks, constant, sources, random))
-        tables.append(estimate(specify([parsed], completed, family)[0], reml=False).coefficients)
-    return pool(tables)
+        tables.append(estimate(specify([parsed], completed, family, errors)[0], reml=False).coefficients)
+    if errors == CLASSICAL:
+        return pool(tables)
+    return pool(tables, np.mean([one["df"] for one in tables], axis=0))
 
 
 def prepare_imputation(
-    formula: Formula, table: pd.DataFrame, family: str
+    formula: Formula, table: pd.DataFrame, family: str, errors: str
 ) -> tuple[pd.DataFrame, Specification, Sources]:
     """The rows that have an outcome, and their model with the gaps filled anyhow. Refuses what cannot be imputed."""
     check_columns(formula.columns, map(str, table))
@@ -49,7 +56,7 @@ def prepare_imputation(
     specify([formula], rows, family)  # the complete rows alone must be enough to learn from
     gaps = {name: rows[name].isna().to_numpy() for name in formula.columns if rows[name].hasnans}
     sources = {name: np.where(gap, gap.argmin(), np.arange(len(gap))) for name, gap in gaps.items()}
-    (filled,) = specify([formula], _fill(rows, sources), family)
+    (filled,) = specify([formula], _fill(rows, sources), family, errors)
     check_independent(filled)
     for term, columns in filled.fixed.columns_of.items():
         incomplete = [variable for variable in term if variable.column in gaps]
@@ -80,8 +87,11 @@ def _chain(blocks: dict[str, np.ndarray], constant: np.ndarray, start: Sources, 
     return sources
 
 
-def pool(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    """Rubin's rules, with the degrees of freedom of Barnard and Rubin (1999)."""
+def pool(tables: list[pd.DataFrame], complete: np.ndarray | None = None) -> pd.DataFrame:
+    """Apply Rubin's rules, with the degrees of freedom of Barnard and Rubin (1999).
+
+    `complete` are those that each term would have with no gaps; by default, the rows less the coefficients.
+    """
     m, first = len(tables), tables[0]
     estimates, errors, standardized, vif = (
         np.array([table[name] for table in tables]) for name in ("estimate", "se", "standardized", "vif")
@@ -89,7 +99,8 @@ def pool(tables: list[pd.DataFrame]) -> pd.DataFrame:
     between = (1 + 1 / m) * estimates.var(axis=0, ddof=1)
     total = (errors**2).mean(axis=0) + between
     share = between / total
-    complete = (first["n"] - len(first)).to_numpy()
+    if complete is None:
+        complete = (first["n"] - len(first)).to_numpy()
     df = 1 / (share**2 / (m - 1) + (complete + 3) / (complete + 1) / complete / (1 - share))
     tests = t_tests(estimates.mean(axis=0), np.sqrt(total), df)
     return first.assign(**tests, standardized=standardized.mean(axis=0), vif=vif.mean(axis=0))

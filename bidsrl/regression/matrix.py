@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.algebra import collinear
+from bidsrl.core.algebra import basis, collinear, residuals
 from bidsrl.core.problems import check_columns, listing, refusal
 from bidsrl.regression.formula import TRANSFORMS, Term, Variable
 
@@ -64,6 +64,13 @@ def _values(variable: Variable, column: pd.Series, complete: np.ndarray) -> pd.S
 
 def design_matrix(terms: tuple[Term, ...], values: dict[Variable, pd.Series], sum_coded: bool = False) -> Matrix:
     """Treatment coding, or sum-to-zero coding on request. Refuses a design that cannot be estimated."""
+    matrix = design_columns(terms, values, sum_coded)
+    check_estimable(matrix.table)
+    return matrix
+
+
+def design_columns(terms: tuple[Term, ...], values: dict[Variable, pd.Series], sum_coded: bool = False) -> Matrix:
+    """The same as `design_matrix`, whether or not it can be estimated."""
     index = next(iter(values.values())).index
     columns: dict[str, np.ndarray] = {}
     columns_of: dict[Term, list[str]] = {}
@@ -85,9 +92,7 @@ def design_matrix(terms: tuple[Term, ...], values: dict[Variable, pd.Series], su
                 raise refusal(f"Two terms would both be named {name!r}.", "Rename one of the columns.")
             columns[name] = np.prod([np.ones(len(index)), *(column for _, column in combination)], axis=0)
             columns_of[term].append(name)
-    table = pd.DataFrame(columns, index)
-    check_estimable(table)
-    return Matrix(table, columns_of)
+    return Matrix(pd.DataFrame(columns, index), columns_of)
 
 
 def _code(variable: Variable, values: pd.Series, reduced: bool, sum_coded: bool) -> dict[str, np.ndarray]:
@@ -108,3 +113,8 @@ def check_estimable(design: pd.DataFrame) -> None:
             f"The design cannot be estimated: {listing(tangled)} are constant or linearly dependent.",
             "Leave one of them out.",
         )
+
+
+def spans(wider: np.ndarray, narrower: np.ndarray) -> bool:
+    """Whether every column of `narrower` is a combination of those of `wider`."""
+    return bool(np.linalg.norm(residuals(basis(narrower).vectors, wider)) < 1e-6)

@@ -20,7 +20,7 @@ NO_RESIDUAL = 1e-8  # 1 − leverage, of a unit that the model fits exactly what
 class RobustTest(NamedTuple):
     """With several outcomes, every field has a further, last axis for them.
 
-    All but the estimate are missing if the contrast rests on a unit that has no residual, such as a level's only member.
+    Only the estimate is given if the contrast rests on a unit with no residual, such as a level's only member.
     """
 
     estimate: np.ndarray  # (row,)
@@ -46,10 +46,13 @@ class Sandwich:
     coefficients: np.ndarray  # (p,) or (p, outcome)
     to_coefficients: np.ndarray  # to those of the design's columns
 
-    def test(self, contrast: np.ndarray) -> RobustTest:
+    def test(self, contrast: np.ndarray, drift: np.ndarray | None = None) -> RobustTest:
+        """Test that the contrast is 0. `drift` (unit, p) is any further way in which units move the coefficients."""
         weights = np.atleast_2d(contrast) @ self.to_coefficients
         directions, to_contrast = np.linalg.qr(weights.T)
         influences, alone, shared = self._parts(directions.T)
+        if drift is not None:
+            influences = influences + drift @ np.atleast_2d(contrast).T @ np.linalg.inv(to_contrast)
         rows = len(weights)
         spread = np.einsum("gr...,gs...->rs...", influences, influences)
         if not np.allclose(alone.sum(axis=0) - np.einsum("grp,gsp->rs", shared, shared), np.eye(rows), atol=1e-6):

@@ -59,6 +59,15 @@ class Rows:
         """From (row, ...) to (group, ...)."""
         return np.add.reduceat(values, self.starts)
 
+    def cross_products(self, values: np.ndarray) -> np.ndarray:
+        """From (row, k) to (group, k, k). Groups of one size share a matrix product."""
+        products = np.empty((len(self.starts), values.shape[1], values.shape[1]))
+        for size in np.unique(self.sizes):
+            alike = self.sizes == size
+            blocks = values[self.starts[alike, None] + np.arange(size)]
+            products[alike] = blocks.mT @ blocks
+        return products
+
     def spread(self, values: np.ndarray) -> np.ndarray:
         """From (group, ...) to (row, ...)."""
         return np.repeat(values, self.sizes, axis=0)
@@ -84,6 +93,15 @@ class Estimates(NamedTuple):
     random_covariance: np.ndarray
 
 
+class Linearised(NamedTuple):
+    """A fit as weighted least squares, in the columns of `Rows`, and up to the scale of the noise."""
+
+    coefficients: np.ndarray
+    errors: np.ndarray  # a group's score is the sum of these times `x`
+    weights: np.ndarray
+    uncertainty: np.ndarray  # (group, q, q): the covariance of its random effects, given its rows
+
+
 class Likelihood(Protocol):
     rows: Rows
 
@@ -93,3 +111,5 @@ class Likelihood(Protocol):
         """The deviance and its gradient."""
 
     def estimates(self, parameters: np.ndarray, curvature: np.ndarray) -> Estimates: ...
+
+    def linearised(self, parameters: np.ndarray) -> Linearised: ...

@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.core.problems import listing, refusal
-from bidsrl.regression.formula import Formula, Variable
+from bidsrl.regression.centring import centred_design
+from bidsrl.regression.formula import Formula, Term, Variable
 from bidsrl.regression.matrix import INTERCEPT, Matrix, complete_values, design_matrix
 
 PARTICIPANT = "participant_id"
 GAUSSIAN, BINOMIAL = "gaussian", "binomial"
+ROBUST, CLASSICAL = "robust", "classical"
+MOST_LABELS, WIDEST_LABELS = 6, 9  # whole numbers that may be labels: how many, and from the first to the last
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,13 @@ class Specification:
 
     formula: Formula
     family: str
+    errors: str
     values: dict[Variable, pd.Series]
     outcome: pd.Series
     fixed: Matrix
+    centres: dict[Variable, float]  # what was subtracted from numbers to make `fixed`
     random: list[pd.DataFrame]
-    groups: np.ndarray  # codes; all 0 where there are no random effects
+    groups: np.ndarray  # codes of the independent units: the groups, or else the participants, or else the rows
     participants: pd.Index  # failing that column, the groups, or else the table's index
 
     @property
@@ -35,11 +40,15 @@ class Specification:
 
     def with_formula(self, formula: Formula) -> "Specification":
         """Another model of the same variables and rows."""
-        return _specify(formula, self.family, self.values, self.participants)
+        return _specify(formula, self.family, self.errors, self.values, self.participants)
 
 
-def specify(formulas: Sequence[Formula], table: pd.DataFrame, family: str = GAUSSIAN) -> list[Specification]:
+def specify(
+    formulas: Sequence[Formula], table: pd.DataFrame, family: str = GAUSSIAN, errors: str = ROBUST
+) -> list[Specification]:
     """All on the same rows, so that they can be compared."""
+    if errors not in (ROBUST, CLASSICAL):
+        raise refusal(f"Unknown errors {errors!r}.", f"Use {ROBUST!r} or {CLASSICAL!r}.")
     if family not in (GAUSSIAN, BINOMIAL):
         raise refusal(f"Unknown family {family!r}.", f"Use {GAUSSIAN!r} or {BINOMIAL!r}.")
     if len(outcomes := dict.fromkeys(formula.outcome for formula in formulas)) > 1:
@@ -51,16 +60,25 @@ def specify(formulas: Sequence[Formula], table: pd.DataFrame, family: str = GAUS
     rows = table[table[[variable.column for variable in variables]].notna().all(axis=1).to_numpy()]
     unit = PARTICIPANT if PARTICIPANT in rows else next((one.group for one in formulas if one.group), None)
     participants = pd.Index(rows[unit]) if unit else rows.index
-    return [_specify(formula, family, values, participants) for formula in formulas]
+    return [_specify(formula, family, errors, values, participants) for formula in formulas]
 
 
-def _specify(formula: Formula, family: str, values: dict[Variable, pd.Series], participants: pd.Index) -> Specification:
+def _specify(
+    formula: Formula, family: str, errors: str, values: dict[Variable, pd.Series], participants: pd.Index
+) -> Specification:
     outcome = _outcome(formula.outcome, values[formula.outcome], family)
     random = [design_matrix(terms, values).table for terms in formula.random]
-    groups = values[Variable(formula.group, "factor")].cat.codes.to_numpy() if formula.group else np.zeros(len(outcome))
-    found = Specification(
-        formula, family, values, outcome, design_matrix(formula.terms, values), random, groups, participants
-    )
+    if formula.group:
+        groups = values[Variable(formula.group, "factor")].cat.codes.to_numpy()
+    elif participants.name == PARTICIPANT:
+        groups = pd.factorize(participants, use_na_sentinel=False)[0]
+    else:
+        groups = np.arange(len(outcome))
+    if errors == ROBUST:
+        fixed, centres = centred_design(formula.terms, values)
+    else:
+        fixed, centres = design_matrix(formula.terms, values), {}
+    found = Specification(formula, family, errors, values, outcome, fixed, centres, random, groups, participants)
     if random:
         _check_random(found)
     return found
@@ -100,3 +118,32 @@ def check_independent(model: Specification) -> None:
             f"{len(people)} rows come from {people.nunique()} participants, so they are not independent.",
             f"Use a formula with (1 | {PARTICIPANT}), or a subset that leaves one row each.",
         )
+
+
+def check_labels(model: Specification) -> None:
+    """Refuse to guess whether a predictor of a few whole numbers, such as sites 1 to 3, is labels or an amount."""
+    for variable in dict.fromkeys(variable for term in model.formula.terms for variable in term):
+        values = model.values[variable]
+        if variable.transform or values.dtype == "category":
+            continue
+        levels = np.unique(values)
+        few = 2 < len(levels) <= min(MOST_LABELS, len(values) / 2)
+        if few and (levels % 1 == 0).all() and levels[0] >= 0 and np.ptp(levels) <= WIDEST_LABELS:
+            raise refusal(
+                f"{variable} holds only {listing(levels.astype(int))}, which may be labels.",
+                f"Write factor({variable.quoted}) to compare them, or numeric({variable.quoted}) for a slope.",
+            )
+
+
+def without_slopes(model: Specification) -> list[Term]:
+    """The terms of a mixed model that vary within a group, and whose varying part has no random slope."""
+    if not model.random:
+        return []
+    within = {variable for variable in model.formula.variables if varies_within(model, variable)}
+    slopes = [set(term) for terms in model.formula.random for term in terms]
+    return [term for term in model.formula.terms if within & set(term) and within & set(term) not in slopes]
+
+
+def varies_within(model: Specification, variable: Variable) -> bool:
+    """Whether it has more than one value in some group."""
+    return bool(model.values[variable].groupby(model.groups).nunique().max() > 1)

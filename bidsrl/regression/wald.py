@@ -1,5 +1,6 @@
-"""Tests of coefficients, singly and by term, with Satterthwaite's degrees of freedom."""
+"""Tests of coefficients, singly and by term."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,15 @@ import pandas as pd
 from scipy import special
 
 from bidsrl.core.algebra import basis, residuals, variance_inflation
+from bidsrl.regression.centring import shifted
 from bidsrl.regression.formula import Term, term_name
-from bidsrl.regression.matrix import INTERCEPT, design_matrix
+from bidsrl.regression.matrix import INTERCEPT, design_matrix, spans
+from bidsrl.regression.robust import RobustTest
 from bidsrl.regression.rows import Estimates
 from bidsrl.regression.specification import Specification
+
+FTest = tuple[float, float, float, float]  # F, its two degrees of freedom, and p
+F_COLUMNS = ["F", "num_df", "den_df", "p"]
 
 
 def t_tests(estimate: Any, se: Any, df: Any) -> dict[str, Any]:
@@ -45,22 +51,37 @@ def satterthwaite(contrasts: np.ndarray, found: Estimates) -> np.ndarray:
     return found.residual_df / (1 + found.residual_df * (errors**2).sum(axis=0) / 2 if len(errors) else variances**0)
 
 
-def type_three(model: Specification, found: Estimates) -> pd.DataFrame:
-    """Each term, averaged over the levels of the factors that it interacts with, and at 0 of the numbers."""
-    names, to_sum_coded, rows = model.fixed.table.columns, _to_sum_coded(model), []
+def classical_f(contrasts: np.ndarray, found: Estimates) -> FTest:
+    """Test several rows at once, trusting the model's covariance."""
+    rows = len(contrasts)
+    variances, rotation = np.linalg.eigh(contrasts @ found.covariance @ contrasts.T)
+    contrasts = rotation.T @ contrasts
+    f = ((contrasts @ found.coefficients) ** 2 / variances).mean()
+    df = _combine(satterthwaite(contrasts, found))
+    if np.isinf(df):
+        return f, rows, np.nan, special.chdtrc(rows, f * rows)
+    return f, rows, df, special.fdtrc(rows, df, f)
+
+
+def robust_f(test: RobustTest) -> FTest:
+    """A robust test as an F, even if it has one row."""
+    f = test.statistic**2 if len(test.estimate) == 1 else test.statistic
+    return float(f), float(test.num_df), float(test.df), float(test.p)
+
+
+def type_three(model: Specification, f_test: Callable[[np.ndarray], FTest]) -> pd.DataFrame:
+    """Test each term, averaged over the levels of the factors that it interacts with, and at the numbers' centres."""
+    names = model.fixed.table.columns
+    to_sum_coded = _to_sum_coded(model)
+    rows = []
     for term in filter(None, model.formula.terms):
         if _is_ambiguous(term, model):
             continue
-        own = names.get_indexer(model.fixed.columns_of[term])
-        # Denominator degrees of freedom depend a little on the basis. This one is lmerTest's.
-        contrasts = np.linalg.solve(to_sum_coded[np.ix_(own, own)], to_sum_coded[own])
-        variances, rotation = np.linalg.eigh(contrasts @ found.covariance @ contrasts.T)
-        contrasts = rotation.T @ contrasts
-        f = ((contrasts @ found.coefficients) ** 2 / variances).mean()
-        df = _combine(satterthwaite(contrasts, found))
-        p = special.chdtrc(len(own), f * len(own)) if np.isinf(df) else special.fdtrc(len(own), df, f)
-        rows.append((term_name(term), f, len(own), np.nan if np.isinf(df) else df, p))
-    return pd.DataFrame(rows, columns=["term", "F", "num_df", "den_df", "p"])
+        columns = names.get_indexer(model.fixed.columns_of[term])
+        # Classical denominator degrees of freedom depend a little on the basis. This one is lmerTest's.
+        contrasts = np.linalg.solve(to_sum_coded[np.ix_(columns, columns)], to_sum_coded[columns])
+        rows.append((term_name(term), *f_test(contrasts)))
+    return pd.DataFrame(rows, columns=["term", *F_COLUMNS])
 
 
 def _is_ambiguous(term: Term, model: Specification) -> bool:
@@ -76,16 +97,12 @@ def _is_ambiguous(term: Term, model: Specification) -> bool:
 
 def _to_sum_coded(model: Specification) -> np.ndarray:
     treatment = model.fixed.table.to_numpy()
-    summed = design_matrix(model.formula.terms, model.values, sum_coded=True).table.to_numpy()
+    summed = design_matrix(model.formula.terms, shifted(model.values, model.centres), sum_coded=True).table.to_numpy()
     # Some formulas that lack lower terms are another model under another coding. Their terms are tested as they are.
     if not spans(summed, treatment):
         return np.eye(treatment.shape[1])
     found = basis(summed)
     return found.to_coefficients @ (found.vectors.T @ treatment)
-
-
-def spans(wider: np.ndarray, narrower: np.ndarray) -> bool:
-    return bool(np.linalg.norm(residuals(basis(narrower).vectors, wider)) < 1e-6)
 
 
 def _combine(dfs: np.ndarray) -> float:

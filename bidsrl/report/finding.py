@@ -7,6 +7,7 @@ import pandas as pd
 
 from bidsrl.core.problems import listing
 from bidsrl.outputs.names import Output
+from bidsrl.regression.centring import describe_centres
 from bidsrl.regression.formula import variable_named
 from bidsrl.regression.specification import BINOMIAL, Specification
 from bidsrl.report import regression_figures as figures
@@ -72,6 +73,12 @@ def introduction(finding: Finding) -> str:
     text += f", adjusted for {listing(covariates)}" if covariates else ""
     text += f", in {people} participants" + ("" if rows == people else f" and {rows} rows of {settings.table}")
     text += f", where {settings.subset}." if settings.subset else "."
+    if not settings.per_participant:
+        text += f" Standard errors are {settings.errors}."
+    if finding.is_family and fits["centres"].notna().any():
+        text += " Numbers in products were centred, so lower terms are at their means."
+    elif finding.model.centres:
+        text += f" {describe_centres(finding.model.centres)}"
     level = f" of {finding.model.modelled_level}" if finding.model.modelled_level and not settings.each else ""
     text += f" Coefficients are in log odds{level}." if settings.family == BINOMIAL else ""
     for key, values in settings.each.items():

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from scipy import special
 
 from bidsrl.core.algebra import residuals
-from bidsrl.regression.formula import Variable
-from bidsrl.regression.specification import Specification
+from bidsrl.regression.robust import RowSandwich
+from bidsrl.regression.specification import ROBUST, Specification, varies_within
 from bidsrl.regression.wald import t_tests
 from bidsrl.report.style import COLOURS, GREY, panels, spoken, styled
 
@@ -33,14 +34,22 @@ def _dots(axis: Axes, x: np.ndarray, y: np.ndarray, x_label: str, y_label: str) 
     axis.locator_params(nbins=4)
 
 
-def _line(axis: Axes, x: np.ndarray, y: np.ndarray, banded: bool) -> None:
-    """The least-squares line, and its 95% band."""
+def _line(axis: Axes, x: np.ndarray, y: np.ndarray, errors: str | None) -> None:
+    """Draw the least-squares line and, given a kind of errors, its 95% band."""
     centred, along = x - x.mean(), np.linspace(x.min(), x.max(), 50) - x.mean()
-    slope, df = centred @ y / (centred @ centred), len(x) - 2
-    noise = np.sqrt(((y - y.mean() - slope * centred) ** 2).sum() / df)
-    line = t_tests(y.mean() + slope * along, noise * np.sqrt(1 / len(x) + along**2 / (centred @ centred)), df)
+    slope = centred @ y / (centred @ centred)
+    if errors == ROBUST:
+        sandwich = RowSandwich(np.column_stack([np.ones(len(x)), centred]), y)
+        tests = [sandwich.test(np.array([1, place])) for place in along]
+        se = np.array([test.se[0] for test in tests])
+        df = np.array([test.df for test in tests])
+    else:
+        df = np.array(len(x) - 2)
+        noise = np.sqrt(((y - y.mean() - slope * centred) ** 2).sum() / df)
+        se = noise * np.sqrt(1 / len(x) + along**2 / (centred @ centred))
+    line = t_tests(y.mean() + slope * along, se, df)
     axis.plot(along + x.mean(), line["estimate"])
-    if banded:
+    if errors:
         axis.fill_between(along + x.mean(), line["low"], line["high"], alpha=0.2, linewidth=0)
 
 
@@ -49,12 +58,15 @@ def partial_regressions(model: Specification, terms: pd.DataFrame, units: Units)
     """The outcome against each term, both adjusted for the other terms."""
     design, terms = model.fixed.table, terms.tail(MOST_PANELS)
     figure, axes = panels(len(terms), 3, 1.7, top=0.1)
+    df = len(design) - design.shape[1]
+    noise = np.sqrt((residuals(model.outcome.to_numpy(), design.to_numpy()) ** 2).sum() / df)
+    waist = special.stdtrit(df, 0.975) * noise / np.sqrt(len(design))
     for axis, term in zip(axes, terms.itertuples(), strict=True):
         others = design.drop(columns=term.term).to_numpy()
         x, y = (residuals(values.to_numpy(), others) for values in (design[term.term], model.outcome))
         along = np.linspace(x.min(), x.max(), 50)
-        # The band allows for the uncertainty of the mean as well as of the slope.
-        margin = (term.high - term.estimate) * np.sqrt(along**2 + (x**2).mean())
+        # The band's slopes are the table's interval, and its waist is the uncertainty of the mean.
+        margin = np.hypot((term.high - term.estimate) * along, waist)
         axis.fill_between(along, term.estimate * along - margin, term.estimate * along + margin, alpha=0.2, linewidth=0)
         axis.plot(along, term.estimate * along)
         _dots(axis, x, y, _label(term.term, units, "adjusted"), _label(model.outcome.name, units, "adjusted"))
@@ -73,13 +85,10 @@ def scatter(model: Specification, units: Units) -> Figure:
 
 def cells(model: Specification, units: Units, banded: bool) -> Figure | None:
     """The outcome against a measure, in each region and signal. None unless each has a row per participant."""
-
-    def within(variable: Variable) -> bool:
-        return model.values[variable].groupby(model.groups).nunique().max() > 1
-
     variables = list(dict.fromkeys(variable for term in reversed(model.formula.terms) for variable in term))
-    factors = [one for one in variables if model.values[one].dtype == "category" and within(one)]
-    measure = next((one for one in variables if model.values[one].dtype != "category" and not within(one)), None)
+    within = [one for one in variables if varies_within(model, one)]
+    factors = [one for one in variables if model.values[one].dtype == "category" and one in within]
+    measure = next((one for one in variables if model.values[one].dtype != "category" and one not in within), None)
     if not (model.random and factors and measure):
         return None
     table = pd.DataFrame({"x": model.values[measure].array, "y": model.outcome.array, "who": model.groups})
@@ -88,16 +97,16 @@ def cells(model: Specification, units: Units, banded: bool) -> Figure | None:
         return None
     across = min(model.values[factors[0]].nunique(), 4)
     labels = _label(measure, units), _label(model.outcome.name, units)
-    return _cell_panels(dict(list(by_cell)), max(across, 3), *labels, banded)
+    return _cell_panels(dict(list(by_cell)), max(across, 3), *labels, model.errors if banded else None)
 
 
 @styled
-def _cell_panels(cells: dict[tuple, pd.DataFrame], across: int, x_name: str, y_name: str, banded: bool) -> Figure:
+def _cell_panels(cells: dict[tuple, pd.DataFrame], across: int, x_name: str, y_name: str, errors: str | None) -> Figure:
     figure, axes = panels(len(cells), across, 1.5)
     for axis, (levels, own) in zip(axes, cells.items(), strict=True):
         x, y = own["x"].to_numpy(), own["y"].to_numpy()
         if len(x) > 2 and np.ptp(x):
-            _line(axis, x, y, banded)
+            _line(axis, x, y, errors)
         _dots(axis, x, y, x_name, y_name)
         axis.set_title(spoken(", ".join(map(str, levels))))
     return figure
@@ -143,7 +152,9 @@ def jackknives(tests: pd.DataFrame, left_out: pd.DataFrame) -> Figure:
     tests = tests.assign(number=tests.groupby("member").cumcount() + 1).head(MOST_ROWS)
     several = tests["number"].max() > 1
     labels = [f"{test.member} rival {test.number}".strip() if several else test.member for test in tests.itertuples()]
-    statistics = {"chi2": "χ²", "aic_difference": "AIC of the rival less that of the formula"}
+    # A logarithmic axis has no place for a p that has been rounded to 0.
+    tests, left_out = (table.assign(p=table["p"].clip(lower=1e-300)) for table in (tests, left_out))
+    statistics = {"p": "p", "aic_difference": "AIC of the rival less that of the formula"}
     statistics = {name: text for name, text in statistics.items() if tests[name].notna().any()}
     figure, axes = _row_panels(len(statistics), labels)
     by_test, rows = left_out.groupby(["member", "rival"]), np.arange(len(tests))
@@ -152,9 +163,11 @@ def jackknives(tests: pd.DataFrame, left_out: pd.DataFrame) -> Figure:
             values = by_test.get_group((test.member, test.rival))[name]
             axis.plot(values, row + np.linspace(-0.25, 0.25, len(values)), ".", color=COLOURS[0], markersize=3)
         axis.vlines(tests[name], rows - 0.4, rows + 0.4, color="black", zorder=3)
-        if name == "chi2":
-            critical = special.chdtri(tests["df"].where(tests["p"].notna()), 0.05)
-            axis.vlines(critical, rows - 0.5, rows + 0.5, color=COLOURS[1], linestyle=":")
+        if name == "p":
+            axis.axvline(0.05, color=COLOURS[1], linestyle=":")
+            axis.set_xscale("log")
+            axis.xaxis.set_major_locator(LogLocator(numticks=5))
+            axis.minorticks_off()
         axis.set_xlabel(textwrap.fill(text, 30))
     return figure
 

@@ -19,16 +19,18 @@ TESTED = {
 SHOWN = {
     Output.REGRESSIONS: (
         "term estimate low high standardized statistic df p p_family vif",
-        "Coefficients with 95% intervals. p is two-sided, from t, or from z in a logistic model.",
+        "Coefficients with 95% intervals. p is two-sided, from t, or from z where there is no df.",
     ),
     Output.ANOVA: (
         "term F num_df den_df p p_family",
-        "Type III tests: a term is averaged over the factors that it interacts with, and taken at 0 of such numbers.",
+        "Type III tests: a term is averaged over the factors that it interacts with, and taken at 0 of such numbers, "
+        "which is their mean if they were centred.",
     ),
     Output.RANDOM_EFFECTS: ("term sd correlations", "The random effects' SDs, and correlations with the rows above."),
     Output.REGRESSION_COMPARISONS: (
-        "rival chi2 df p p_family aic_difference jackknife_p_max",
-        "Likelihood-ratio tests of nested models. A positive AIC difference favours the formula over its rival.",
+        "rival chi2 df F num_df den_df p p_family aic_difference jackknife_p_max",
+        "Tests of nested models: p is from F where there is one, and otherwise from the likelihood ratio. "
+        "A positive AIC difference favours the formula over its rival.",
     ),
     Output.CORRELATIONS: ("estimate low high n p p_family", "Correlations with 95% intervals; p is two-sided."),
     Output.MEDIATION: (
@@ -57,8 +59,10 @@ def add_regressions(section: Section, findings: list[Finding], recovery: pd.Data
         if (left_out := finding.tables.get(Output.JACKKNIFE)) is not None:
             caption = "Each dot is the comparison without one participant, and the bar is that with everyone."
             tests = finding.tables[Output.REGRESSION_COMPARISONS]
+            if tests["p"].notna().any():
+                caption += " A dotted line marks an uncorrected p of 0.05."
             figure = figures.jackknives(_by_member(finding, tests), _by_member(finding, left_out))
-            section.figure(figure, f"{caption} A dotted line marks the χ² of an uncorrected p = 0.05.")
+            section.figure(figure, caption)
 
 
 def _by_member(finding: Finding, table: pd.DataFrame) -> pd.DataFrame:

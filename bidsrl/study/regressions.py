@@ -42,6 +42,9 @@ class Analysis(Section):
     """Lists of values for `{placeholders}`, which make a [family](regressions.md#families)."""
     correction: Literal["bonferroni", "holm", "fdr"] = "bonferroni"
     """How `p_family` corrects over the family; `fdr` is Benjamini and Hochberg's."""
+    errors: Literal["robust", "classical"] = "robust"
+    """`robust` [tests](regressions.md#tests) hold under unequal variances and missing random slopes. `classical` gives
+    those of R's `lm`, `glm` and lme4 for the formula as written, to re-run a paper."""
 
     family: Literal["gaussian", "binomial"] = "gaussian"
     """With `formula`: `binomial` is logistic, for an outcome of 0 and 1, or of two labels of which the second counts as
@@ -65,7 +68,8 @@ class Analysis(Section):
     symptom: Texts = []
     """With `switching_activity`: the symptoms."""
     random_slope: bool = True
-    """With `analysis`: `false` gives Brown's form, which has only a random intercept."""
+    """With `analysis`: `false` gives Brown's form, which has only a random intercept and, unless `errors` is given,
+    classical errors."""
 
     method: Literal["spearman", "pearson"] = "spearman"
     """With `correlate`: the kind of correlation."""
@@ -73,7 +77,7 @@ class Analysis(Section):
     covariates: Texts = []
     """With `analysis` or `mediation`: columns to adjust for."""
     samples: Annotated[int, Field(ge=100, le=100_000)] = 5000
-    """With `mediation`: the number of bootstrap samples."""
+    """With `mediation`: the number of random samples behind the indirect path's interval."""
 
 
 Regressions: TypeAlias = dict[

@@ -4,7 +4,7 @@ from bidsrl.outputs.names import Output
 
 _NAME = {"regression": "The regression's name in the study file, and in brackets its values of `each`."}
 _ROWS = {"n": "The rows that were used; participants, for a regression fitted per participant."}
-_P = {"p": "The two-sided p-value, not corrected; n/a for parameters that were fitted group by group."}
+_P = {"p": "The two-sided p-value, not corrected; n/a where there is no valid test, and the report says why."}
 _FAMILY = {"p_family": "p, corrected over the same test in the entry's other members; n/a if it has none."}
 _INTERVAL = {"low": "The lower end of the 95% interval.", "high": "The upper end of the 95% interval."}
 _LEVEL = {"modelled_level": "The label whose log odds are modelled; n/a unless the outcome is one of two labels."}
@@ -12,7 +12,10 @@ _RIVAL = {"rival": "The formula that the regression is compared with; both are f
 _RATIO = {
     "chi2": "The likelihood-ratio statistic; n/a unless one model is a special case of the other.",
     "df": "The difference in their numbers of parameters.",
-    "p": "The p-value of chi2, not corrected; small if the larger model fits better.",
+    "F": "The robust test of the fixed terms that only one model has; n/a with classical errors.",
+    "num_df": "Its numerator's degrees of freedom, with Greenhouse and Geisser's correction.",
+    "den_df": "Its denominator's.",
+    "p": "The p-value of F, or of chi2 where there is no F; not corrected. Small values favour the larger model.",
     "aic_difference": "The rival's AIC less the regression's; positive favours the regression.",
 }
 
@@ -20,11 +23,11 @@ COLUMNS = {
     Output.REGRESSIONS: {
         **_NAME,
         "term": "The term, named as in R.",
-        "estimate": "The coefficient; in log odds, in a logistic model.",
+        "estimate": "The coefficient, at the `centres` of regression_fits.tsv; in log odds, in a logistic model.",
         "standardized": "The coefficient × the SD of the term's column / the SD of the outcome.",
-        "se": "The coefficient's standard error.",
+        "se": "The coefficient's standard error; robust, unless the entry asks for classical errors.",
         "statistic": "t, or z where df is n/a.",
-        "df": "Residual degrees of freedom; Satterthwaite's in a mixed model, and Barnard and Rubin's if imputed.",
+        "df": "The degrees of freedom: Bell and McCaffrey's for robust errors, and Barnard and Rubin's if imputed.",
         **_P,
         **_ROWS,
         "vif": "The term's variance inflation.",
@@ -34,10 +37,11 @@ COLUMNS = {
     },
     Output.ANOVA: {
         **_NAME,
-        "term": "The term, averaged over the factors that it interacts with, and at 0 of such numbers (type III).",
-        "F": "The F statistic; in a logistic model, Wald's χ² / num_df.",
-        "num_df": "The numerator's degrees of freedom.",
-        "den_df": "The denominator's; Satterthwaite's in a mixed model, and n/a in a logistic one.",
+        "term": "The term, averaged over the factors that it interacts with, and at the mean of such numbers "
+        "(type III); at 0, with classical errors.",
+        "F": "The F statistic; in a logistic model with classical errors, Wald's χ² / num_df.",
+        "num_df": "The numerator's degrees of freedom; for robust errors, with Greenhouse and Geisser's correction.",
+        "den_df": "The denominator's; n/a in a logistic model with classical errors.",
         **_P,
         **_ROWS,
         **_FAMILY,
@@ -48,6 +52,8 @@ COLUMNS = {
         "table": "The table that it ran on; trials are the answered ones.",
         "subset": "The condition that chose its rows.",
         "family": "gaussian (linear) or binomial (logistic).",
+        "errors": "robust or classical.",
+        "centres": "The means that were subtracted from the numbers in products.",
         **_LEVEL,
         "method": "OLS, REML, ML, Laplace, imputed, per_participant, mediation, spearman or pearson.",
         "n": "The rows that were used.",
@@ -98,20 +104,20 @@ COLUMNS = {
     },
     Output.MEDIATION: {
         **_NAME,
-        "path": "a, b, c (total), c_prime (direct), indirect (a × b, by bootstrap) or indirect_sobel.",
+        "path": "a, b, c (total), c_prime (direct), indirect (a × b) or, with classical errors, indirect_sobel.",
         "predictor": "Where the path starts.",
         "outcome": "Where it ends.",
         "estimate": "The coefficient, or the product of a and b.",
         "standardized": "The estimate × the SD of the predictor / the SD of the outcome.",
-        "se": "The standard error; for indirect, the SD over bootstrap samples.",
+        "se": "The standard error; for indirect, the SD over its samples.",
         "statistic": "t, or Sobel's z.",
-        "df": "The residual degrees of freedom.",
+        "df": "The degrees of freedom of t.",
         **_P,
         **_ROWS,
         **_INTERVAL,
         "standardized_low": "low, standardized.",
         "standardized_high": "high, standardized.",
-        "samples": "The bootstrap samples that gave the percentile interval and p.",
+        "samples": "The random samples that gave the indirect path's interval and p.",
         **_FAMILY,
     },
 }
