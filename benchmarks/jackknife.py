@@ -4,8 +4,7 @@
 
 It needs Rscript with lme4. For Brown's form with 68 participants lme4 does the whole jackknife, unless --quick is
 given. Elsewhere it would take up to hours, so its time is scaled up from the first few participants, and marked ~.
-bidsrl's time includes its fits to everyone, and with a random slope its robust tests, and lme4's does not. Each uses
-one thread.
+bidsrl's time includes its fits to everyone, and lme4's does not. Each uses one thread, and classical errors.
 """
 
 import os
@@ -69,8 +68,7 @@ def contest(table, random_slope, refits):
     models, participants = formulas(random_slope), table["participant_id"].nunique()
     with threadpool_limits(1):
         start = np.array([time.perf_counter(), time.process_time()])
-        errors = "robust" if random_slope else "classical"
-        chi2 = compare_regressions(*models, table, "binomial", True, errors).jackknife["chi2"].to_numpy()
+        chi2 = compare_regressions(*models, table, "binomial", True, "classical").jackknife["chi2"].to_numpy()
         ours = np.array([time.perf_counter(), time.process_time()]) - start
     line = f"{participants} participants, {len(table)} trials, {'random slope' if random_slope else 'intercept only'}: "
     line += f"bidsrl {ours[0]:.2f} s (CPU {ours[1]:.2f}), {np.isfinite(chi2).sum()} refits"

@@ -135,3 +135,12 @@ def test_only_random_effects_are_tested_by_likelihood_ratio(trials):
     rivals = ["y ~ x + caps + (1 | participant_id)", "y ~ x + (1 | participant_id)"]
     tests = bidsrl.compare_regressions("y ~ x + caps + (1 + x | participant_id)", rivals, trials).tests
     assert tests["p"].tolist() == pytest.approx([stats.chi2.sf(tests["chi2"][0], 2), np.nan], nan_ok=True)
+
+
+def test_a_group_in_which_a_rare_event_never_happens_is_not_certain():
+    table = pd.DataFrame({"patient": np.arange(68) < 20, "event": np.arange(68) >= 63}).astype(float)
+    expected = sm.OLS(table["event"], sm.add_constant(table["patient"])).fit()
+    assert expected.get_robustcov_results("HC2").pvalues[1] < 0.05
+    assert bidsrl.regress("event ~ patient", table).coefficients["se"][1] == pytest.approx(expected.bse["patient"])
+    for method in "pearson", "spearman":
+        assert bidsrl.correlate("event", "patient", table, method)["p"][0] > expected.pvalues["patient"]

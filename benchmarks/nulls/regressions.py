@@ -122,6 +122,16 @@ def logistic(random):
     }
 
 
+def rare_event(random):
+    event = random.permutation(patients(5, 63))
+    table = pd.DataFrame({"group": patients(20, 48), "event": event, "score": random.normal(size=68)})
+    return {
+        "coefficient": rejects(bidsrl.regress("event ~ group", table).coefficients, "group"),
+        "with group": [rejects(bidsrl.correlate("event", "group", table, method)) for method in METHODS],
+        "with score": [rejects(bidsrl.correlate("event", "score", table, method)) for method in METHODS],
+    }
+
+
 def correlated(random):
     """A normal pair with correlation 0.5, one of which is then skewed."""
     hidden, noise = random.normal(size=(2, 68))
@@ -268,6 +278,16 @@ CASES = [
             "interval": coverage("the intervals, with the true effect", INTERVAL),
             "power": power("the true effect", beside="classical power"),
             "classical power": power("the true effect, with classical errors"),
+        },
+    ),
+    Case(
+        "rare_event",
+        "something happens to 5 of 68 people, whatever their group or score",
+        rare_event,
+        {
+            "coefficient": false_positives("a linear model of it on the group", P),
+            "with group": false_positives("its correlations with the group", CORRELATION_P),
+            "with score": false_positives("its correlations with the score", CORRELATION_P),
         },
     ),
     Case(

@@ -85,10 +85,9 @@ def _comparisons(member: Member, fit: Regression, rivals: list[Specification], n
         )
     if left_out.empty:
         return {Output.REGRESSION_COMPARISONS: tests}
-    if len(needed := left_out.loc[left_out["aic_difference"].isna(), PARTICIPANT].unique()):
-        notes.append(
-            Note(f"Regression {member.name} cannot be estimated without {listing(needed)}: see its jackknife.")
-        )
+    lost_p = left_out["p"].isna() & left_out["rival"].isin(tests.loc[tests["p"].notna(), "rival"])
+    if len(needed := left_out.loc[left_out["aic_difference"].isna() | lost_p, PARTICIPANT].unique()):
+        notes.append(Note(f"Regression {member.name} cannot be tested without {listing(needed)}: see its jackknife."))
     by_rival = left_out.groupby("rival")
     extremes = {"jackknife_chi2_min": by_rival["chi2"].min(), "jackknife_chi2_max": by_rival["chi2"].max()}
     tests = tests.join(pd.DataFrame(extremes | {"jackknife_p_max": by_rival["p"].max()}), on="rival")

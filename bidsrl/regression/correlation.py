@@ -44,8 +44,7 @@ def correlate(x: str, y: str, table: pd.DataFrame, method: str = SPEARMAN, error
         if errors == CLASSICAL or np.isclose(abs(r), 1, rtol=0, atol=1e-12):
             p, low, high = _classical(r, n, method)
         else:
-            se, df = _rank_error(pair, r) if method == SPEARMAN else _jackknife_error(pair)
-            test = t_tests(np.arctanh(r), se, df)
+            test = t_tests(np.arctanh(r), *_robust_error(pair, r, method))
             p, low, high = test["p"], np.tanh(test["low"]), np.tanh(test["high"])
     return pd.DataFrame([{"x": x, "y": y, "method": method, "estimate": r, "p": p, "n": n, "low": low, "high": high}])
 
@@ -58,20 +57,39 @@ def _classical(r: float, n: int, method: str) -> tuple[float, float, float]:
     return special.betainc(n / 2 - 1, 0.5, 1 - r**2), low, high
 
 
-def _jackknife_error(pair: pd.DataFrame) -> tuple[float, float]:
-    """Give the standard error of Fisher's z for Pearson's correlation, and its degrees of freedom."""
+def _robust_error(pair: pd.DataFrame, r: float, method: str) -> tuple[float, float]:
+    """Give the standard error of Fisher's z, and its degrees of freedom."""
+    n = len(pair)
+    se = _rank_error(pair, r) if method == SPEARMAN else _jackknife_error(pair)
+    two_valued = [values for _, values in pair.items() if values.nunique() == 2]
+    if len(two_valued) == 2:
+        # An empty cell of the two-by-two table has no spread, and would look like certainty.
+        se = np.maximum(se, 1 / np.sqrt(n - 2))
+    if two_valued:  # a comparison of groups, which is as unsure as the smaller one
+        return se, np.min([_df_of_slope(values) for values in two_valued])
+    if method == SPEARMAN:
+        return se, n - 2
+    # The jackknife errs on the large side, so take the higher.
+    return se, np.max([_df_of_slope(values) for _, values in pair.items()])
+
+
+def _df_of_slope(values: pd.Series) -> float:
+    """Give the degrees of freedom of a robust slope on these values, which no outcome changes."""
+    design = np.column_stack([np.ones(len(values)), values - values.mean()])
+    return float(robust_test(design, np.arange(len(values)) ** 0.5, np.array([[0, 1]])).df)
+
+
+def _jackknife_error(pair: pd.DataFrame) -> float:
+    """Give the standard error of Fisher's z for Pearson's correlation."""
     n = len(pair)
     x, y = _standard_scores(pair)
     xx, yy, xy = (product.sum() - product * n / (n - 1) for product in (x * x, y * y, x * y))
     without_each = np.arctanh(xy / np.sqrt(xx * yy))
-    # Those of the slope of either column on the other. The jackknife errs on the large side, so take the higher.
-    slope = np.array([[0, 1]])
-    dfs = [robust_test(np.column_stack([np.ones(n), one]), other, slope).df for one, other in ((x, y), (y, x))]
-    return np.sqrt((n - 1) * without_each.var()), np.max(dfs)
+    return np.sqrt((n - 1) * without_each.var())
 
 
-def _rank_error(pair: pd.DataFrame, r: float) -> tuple[float, float]:
-    """Give the standard error of Fisher's z for a rank correlation, from each row's influence, and n − 2."""
+def _rank_error(pair: pd.DataFrame, r: float) -> float:
+    """Give the standard error of Fisher's z for a rank correlation, from each row's influence."""
     n = len(pair)
     ranks = pair.rank()
     x, y = _standard_scores(ranks)
@@ -81,7 +99,7 @@ def _rank_error(pair: pd.DataFrame, r: float) -> tuple[float, float]:
         levels = np.unique(ranks[column], return_inverse=True)[1]
         tied = np.bincount(levels, residual)
         influence += (tied / 2 - tied.cumsum())[levels] / ranks[column].std(ddof=0)
-    return np.sqrt(influence.var() / (n - 2)) / (1 - r**2), n - 2
+    return np.sqrt(influence.var() / (n - 2)) / (1 - r**2)
 
 
 def _standard_scores(pair: pd.DataFrame) -> np.ndarray:

@@ -45,6 +45,7 @@ class Sandwich:
 
     coefficients: np.ndarray  # (p,) or (p, outcome)
     to_coefficients: np.ndarray  # to those of the design's columns
+    least_variance = 0.0  # a floor for the mean variance of the tested coordinates
 
     def test(self, contrast: np.ndarray, drift: np.ndarray | None = None) -> RobustTest:
         """Test that the contrast is 0. `drift` (unit, p) is any further way in which units move the coefficients."""
@@ -57,6 +58,9 @@ class Sandwich:
         spread = np.einsum("gr...,gs...->rs...", influences, influences)
         if not np.allclose(alone.sum(axis=0) - np.einsum("grp,gsp->rs", shared, shared), np.eye(rows), atol=1e-6):
             spread = spread * np.nan
+
+        if self.least_variance:
+            spread = spread * np.maximum(1, rows * self.least_variance / np.trace(spread))
 
         estimate = weights @ self.coefficients
         covariance = np.einsum("ra,rs...,sb->ab...", to_contrast, spread, to_contrast)
