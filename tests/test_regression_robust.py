@@ -77,7 +77,9 @@ def test_a_logistic_model_gets_hc2_of_its_last_weighted_least_squares(design, ou
     weights = fit.predict() * (1 - fit.predict())
     expected = sm.WLS(fit.fittedvalues + (y - fit.predict()) / weights, design[:, :3], weights).fit(cov_type="HC2")
     table = pd.DataFrame({"y": y, "a": design[:, 1], "b": design[:, 2]})
-    np.testing.assert_allclose(bidsrl.regress("y ~ a + b", table, "binomial").coefficients["se"], expected.bse, 1e-5)
+    found = bidsrl.regress("y ~ a + b", table, "binomial").coefficients
+    np.testing.assert_allclose(found["se"], expected.bse, rtol=1e-5)
+    np.testing.assert_allclose(found["p"], 2 * stats.t.sf(abs(expected.tvalues), expected.df_resid), rtol=1e-4)
 
 
 @pytest.mark.parametrize("random", ["", " + (1 | participant_id)", " + (1 + x | participant_id)"])

@@ -39,7 +39,7 @@ def describe_regressions(methods: Methods, findings: list[Finding]) -> None:
     if any(_has_sandwich(finding) for finding in findings):
         say(
             "Robust standard errors were bias-reduced sandwich estimates (HC2, or CR2 for a participant's repeated "
-            "rows), with Satterthwaite's degrees of freedom.",
+            "rows), with Satterthwaite's degrees of freedom in linear and mixed models.",
             BELL_MCCAFFREY,
         )
         say("Robust tests of several coefficients had the Greenhouse-Geisser correction.", GEISSER_GREENHOUSE)

@@ -46,6 +46,7 @@ class Sandwich:
     coefficients: np.ndarray  # (p,) or (p, outcome)
     to_coefficients: np.ndarray  # to those of the design's columns
     least_variance = 0.0  # a floor for the mean variance of the tested coordinates
+    known_df = 0  # degrees of freedom to use instead of Satterthwaite's
 
     def test(self, contrast: np.ndarray, drift: np.ndarray | None = None) -> RobustTest:
         """Test that the contrast is 0. `drift` (unit, p) is any further way in which units move the coefficients."""
@@ -70,6 +71,8 @@ class Sandwich:
             f = ((directions.T @ self.coefficients) ** 2).sum(axis=0) / total
             num_df = total**2 / (spread**2).sum(axis=(0, 1))
             df = num_df * rows / _unsteadiness(alone, shared)
+            if self.known_df:
+                df = np.where(np.isnan(df), np.nan, self.known_df)
             statistic = estimate[0] / se[0] if rows == 1 else f
         return RobustTest(estimate, se, covariance, statistic, num_df, df, special.fdtrc(num_df, df, f))
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bidsrl.regression.gaussian import Gaussian
+from bidsrl.regression.binomial import Binomial
 from bidsrl.regression.robust import GroupSandwich, RowSandwich, Sandwich
 from bidsrl.regression.rows import Likelihood
 
@@ -16,9 +16,13 @@ def sandwich_at(likelihood: Likelihood, parameters: np.ndarray) -> Sandwich:
         design = rows.x * root[:, None]
         sandwich = RowSandwich(design, design @ fit.coefficients + fit.errors / root)
         sandwich.to_coefficients = rows.to_fixed @ sandwich.to_coefficients
-        if isinstance(likelihood, Gaussian) and len(np.unique(rows.y)) == 2:
+        residual_df = len(design) - design.shape[1]
+        if isinstance(likelihood, Binomial):
+            # Satterthwaite's are for normal errors. Those of a logistic model are bounded, and would only lose power.
+            sandwich.known_df = residual_df
+        elif len(np.unique(rows.y)) == 2:
             # A group in which a rare event never happens has no spread, and would look like certainty.
-            sandwich.least_variance = fit.errors @ fit.errors / (len(design) - design.shape[1])
+            sandwich.least_variance = fit.errors @ fit.errors / residual_df
         return sandwich
 
     p = rows.x.shape[1]

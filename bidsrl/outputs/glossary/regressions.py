@@ -27,7 +27,7 @@ COLUMNS = {
         "standardized": "The coefficient × the SD of the term's column / the SD of the outcome.",
         "se": "The coefficient's standard error; robust, unless the entry asks for classical errors.",
         "statistic": "t, or z where df is n/a.",
-        "df": "The degrees of freedom: Bell and McCaffrey's for robust errors, and Barnard and Rubin's if imputed.",
+        "df": "The degrees of freedom of t, which with robust errors are each term's own.",
         **_P,
         **_ROWS,
         "vif": "The term's variance inflation.",
