@@ -22,6 +22,7 @@ class Term(NamedTuple):
 
     weight: float
     regressors: tuple[Regressor, ...]
+    factors: tuple[float, ...] = ()  # if their effects are to be put in another unit first, one for each
 
 
 Row = tuple[Term, ...]  # their sum

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsrl.core.algebra import independent_rows
-from bidsrl.design.contrasts import Contrast, Row, Term
+from bidsrl.design.contrasts import Contrast, Row
 from bidsrl.design.matrix import Design
 
 
@@ -27,11 +27,13 @@ class Estimation:
 def plan_estimation(contrast: Contrast, designs: Mapping[str, Design]) -> Estimation:
     """From whole rows if the runs allow; else term by term, as when each condition has runs of its own."""
     whole = _estimation(list(contrast.rows), np.eye(len(contrast.rows)), designs)
-    terms = list(dict.fromkeys(term.regressors for row in contrast.rows for term in row))
-    combination = [[sum(t.weight for t in row if t.regressors == own) for own in terms] for row in contrast.rows]
+    terms = list(dict.fromkeys(term._replace(weight=1.0) for row in contrast.rows for term in row))
+    combination = [
+        [sum(one.weight for one in row if one.regressors == term.regressors) for term in terms] for row in contrast.rows
+    ]
     if whole.possible or len(terms) == 1:
         return whole
-    by_term = _estimation([(Term(1.0, own),) for own in terms], np.array(combination), designs)
+    by_term = _estimation([(term,) for term in terms], np.array(combination), designs)
     return by_term if by_term.possible else whole
 
 

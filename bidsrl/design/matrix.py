@@ -70,7 +70,8 @@ class Design:
                 return f"{listing(names)} has no trials, or does not vary apart from the modulators before it"
             if not (present := present & ~self.table.columns.isin(self.shifted)).any():
                 return f"{listing(names)} cannot be told from a modulator that does not vary"
-            weights += term.weight * present / present.sum()
+            factors = dict(zip(names, term.factors, strict=False))
+            weights += term.weight * present / present.sum() * [factors.get(name, 1.0) for name in self.table]
         if np.abs(weights).max() < 1e-9 * max(abs(term.weight) for term in row):
             return "its terms cancel"
         if not self.basis.estimates(weights):

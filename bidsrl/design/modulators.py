@@ -40,14 +40,23 @@ def heights_of(trials: pd.DataFrame, signals: Iterable[str], scale: str) -> pd.D
 
 def as_heights(raw: np.ndarray, trials: pd.DataFrame, scale: str) -> np.ndarray:
     """`heights_of`, for (..., trial, signal) values."""
-    heights, answered = np.full(raw.shape, np.nan), ~trials["missed"].to_numpy(bool)
-    conditions = trials["condition"].to_numpy() if "condition" in trials else np.zeros(len(trials))
-    for condition in set(conditions[answered]):
-        rows = answered & (conditions == condition)
+    heights = np.full(raw.shape, np.nan)
+    for rows in answered_rows(trials).values():
         mean, sd = moments(own := raw[..., rows, :])
         own = np.where(sd > FLAT, np.where(np.isnan(own), mean, own), np.nan)
         heights[..., rows, :] = {"z": (own - mean) / sd.clip(FLAT), "centred": own - mean, "raw": own}[scale]
     return heights
+
+
+def answered_rows(trials: pd.DataFrame) -> dict[str | None, np.ndarray]:
+    """Mark the trials of each condition that were not missed."""
+    answered = ~trials["missed"].to_numpy(bool)
+    if "condition" not in trials:
+        return {None: answered}
+    conditions = trials["condition"].to_numpy()
+    return {
+        condition or None: answered & (conditions == condition) for condition in dict.fromkeys(conditions[answered])
+    }
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

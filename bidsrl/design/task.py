@@ -59,6 +59,10 @@ class Task:
     def modulating(self) -> list[str]:
         return list(dict.fromkeys(column for event in self.events for column in event.modulators.values()))
 
+    def column_of(self, signal: str) -> str:
+        """Name the trials' column of a modulator, which is the same at every event."""
+        return next(event.modulators[signal] for event in self.events if signal in event.modulators)
+
     def columns(self, trials: pd.DataFrame) -> list[str]:
         """Those of the trials that the design depends on."""
         named: set[object] = {"run", "missed", "condition", "session", *self.modulating}

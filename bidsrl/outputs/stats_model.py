@@ -4,6 +4,7 @@ from typing import Any
 
 from bidsrl.design.contrasts import Contrast
 from bidsrl.design.task import Regressor, Task
+from bidsrl.design.units import compared_in
 
 # These keep the exported columns apart from the dataset's own, which a tool reads too.
 TASK, NUISANCE = "bidsrl_", "nuisance_"
@@ -12,6 +13,11 @@ ENDINGS = {None: "", "time": "_derivative", "dispersion": "_dispersion"}  # as p
 
 def stats_model(glm: str, task_name: str, task: Task, contrasts: list[Contrast]) -> dict[str, Any]:
     """Patterns name the columns, because runs differ in their conditions, missed trials and censored volumes."""
+    # These have other weights in each participant, which a Stats Model cannot say.
+    left_out = [contrast.label for contrast in contrasts if task.scale == "z" and compared_in(contrast)]
+    description = "A GLM of bidsrl. The nuisance regressors include the high-pass filter, so add none."
+    if left_out:
+        description += f" The weights of {', '.join(left_out)} differ by participant: see each run's contrasts table."
     convolve = {"Name": "Convolve", "Input": [f"{TASK}*"], "Model": "spm"}
     shapes = {"Derivative": "time" in task.derivatives, "Dispersion": "dispersion" in task.derivatives}
     run = {
@@ -20,7 +26,7 @@ def stats_model(glm: str, task_name: str, task: Task, contrasts: list[Contrast])
         "GroupBy": ["run", "session", "subject"],
         "Transformations": {"Transformer": "pybids-transforms-v1", "Instructions": [convolve | shapes]},
         "Model": {"Type": "glm", "X": [f"{TASK}*", f"{NUISANCE}*", 1]},
-        "Contrasts": list(map(_contrast, contrasts)),
+        "Contrasts": [_contrast(contrast) for contrast in contrasts if contrast.label not in left_out],
     }
     subject = {
         "Level": "Subject",
@@ -32,7 +38,7 @@ def stats_model(glm: str, task_name: str, task: Task, contrasts: list[Contrast])
     return {
         "Name": glm,
         "BIDSModelVersion": "1.0.0",
-        "Description": "A GLM of bidsrl. The nuisance regressors include the high-pass filter, so add none.",
+        "Description": description,
         "Input": {"task": [task_name]},
         "Nodes": [run, subject],
     }

@@ -9,6 +9,7 @@ from bidsrl.core.expression import Expression
 from bidsrl.core.names import camel_case
 from bidsrl.core.problems import Problem, Problems, listing, refusal, suggest
 from bidsrl.design.contrasts import Contrast
+from bidsrl.design.units import ContrastSum
 from bidsrl.pipeline.effects import MEAN, columns_of, label_of
 from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.study import Study
@@ -30,6 +31,7 @@ class Analysis:
     name: str
     settings: schema.Analysis
     subjects: list[Subject]
+    adjust_for_signal_sd: bool = True
 
     @property
     def effects(self) -> list[str]:
@@ -77,7 +79,7 @@ def plan_analyses(study: Study, glms: list[FirstLevel]) -> list[Analysis]:
                 raise refusal("`whole_blocks` needs `blocks`.", "Name the column that gives them.")
             if settings.tfce and not settings.permutations:
                 raise refusal("TFCE needs permutations.", "Ask for some.")
-            analyses.append(analysis := Analysis(name, settings, subjects))
+            analyses.append(analysis := Analysis(name, settings, subjects, group.adjust_for_signal_sd))
             labels = {label_of(effect).casefold() for effect in analysis.effects}
             if "" in labels or len(labels) < len(analysis.effects):
                 cause = f"The effects {listing(analysis.effects)} do not differ in their letters and digits."
@@ -138,9 +140,18 @@ def _subjects(glms: list[FirstLevel], group: schema.Group) -> Iterator[Subject]:
         _check_known("contrast", own, every)
         if name.casefold() in map(str.casefold, every) or not any(set(own) <= set(one) for one in labels.values()):
             raise refusal(f"`paired` {name} has a contrast's name, or terms from different GLMs.", "Correct it.")
-    for glm, known in labels.items():
-        yield from (Subject(glm, label, {label: 1.0}) for label in known)
-        yield from (Subject(glm, name, own) for name, own in paired.items() if set(own) <= set(known))
+    for glm in glms:
+        yield from (Subject(glm.name, label, {label: 1.0}) for label in labels[glm.name])
+        for name, terms in paired.items():
+            if set(terms) <= set(labels[glm.name]):
+                _check_units(name, ContrastSum.of(terms, glm.effects), glm)
+                yield Subject(glm.name, name, terms)
+
+
+def _check_units(name: str, summed: ContrastSum, glm: FirstLevel) -> None:
+    if glm.task.scale == "z" and summed.inconvertible:
+        cause = f"`paired` {name} cannot be put in one unit: {listing(summed.inconvertible)} already mixes several."
+        raise refusal(cause, f"Write it over the design's columns, under [glm.{glm.name}.contrasts].")
 
 
 def _label(name: str) -> str:

@@ -12,6 +12,7 @@ from bidsrl.design.contrasts import Row
 from bidsrl.design.estimation import Estimation, plan_estimation
 from bidsrl.design.matrix import MISSED, Design, build_design, mark_shifted, task_columns
 from bidsrl.design.modulators import heights_of
+from bidsrl.design.units import in_one_unit
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step
 from bidsrl.pipeline.glm_plan import FirstLevel
@@ -61,7 +62,8 @@ def build_designs(job: Job, glm: FirstLevel) -> Designs:
     for contrast in glm.contrasts:
         sessions = {regressor.cell.session for regressor in contrast.regressors}
         runs = [scan.run.name for scan in job.scans if sessions & {None, scan.run.session}]
-        estimations[contrast.label] = plan_estimation(contrast, {run: by_run[run] for run in runs})
+        converted = in_one_unit(contrast, job.signal_sizes[glm.name])
+        estimations[contrast.label] = plan_estimation(converted, {run: by_run[run] for run in runs})
     return Designs(glm, heights, by_run, estimations)
 
 

@@ -21,6 +21,9 @@ from bidsrl.pipeline.designs import Designs
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.plan import Plan
 
+# FEAT rounds events onto bins of 0.05 s, so a shorter one is twice as large on some trials as on others.
+SHORTEST_IN_FSL = 0.1  # seconds
+
 
 def export_runs(job: Job, designs: Designs, step: Step) -> None:
     glm, task = designs.glm.name, designs.glm.task
@@ -40,7 +43,7 @@ def export_runs(job: Job, designs: Designs, step: Step) -> None:
         conditions = [_orthogonalised(one, timing) for one in conditions] if task.orthogonalise else conditions
         for one in conditions:
             for name, heights in zip(one.names, one.heights.T, strict=True):
-                three = np.column_stack([one.onsets, one.durations, heights])
+                three = np.column_stack([one.onsets, one.durations.clip(min=SHORTEST_IN_FSL), heights])
                 write(Output.THREE_COLUMNS, formats.numbers(three), regressor=name)
         events = formats.events(conditions, TASK)
         about = dict.fromkeys(events, "The height of this regressor's events, before convolution.")

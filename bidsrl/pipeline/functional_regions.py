@@ -30,6 +30,23 @@ class Definition:
         """Choosing voxels by their mean tells nothing of who differs from it, so symptoms can still be tested."""
         return self.test.effect == MEAN
 
+    def check_searchable(self, test: GroupTest, region: str) -> bool:
+        """Refuse a test that the choice of these voxels would bias. Return whether the two share participants."""
+        defining = set(self.participants)
+        tested = set(test.design.table.index)
+        if defining.isdisjoint(tested):
+            return False
+        if not self.by_mean or test.effect == MEAN:
+            remedy = "Define it in another cohort. Where a mean defines it, `mean = false` still tests the effects."
+            raise refusal(f"Testing {test.name} is circular: these participants' own maps define {region}.", remedy)
+        if defining != tested:
+            cause = (
+                f"Testing {test.name} is circular: {len(defining)} participants' mean defines {region}, and they are "
+                f"{len(defining & tested)} of the {len(tested)} tested."
+            )
+            raise refusal(cause, "Define it in another cohort, or give it a `subset` of exactly those who are tested.")
+        return True
+
 
 def plan_definition(
     plan: Plan, name: str, jobs: Mapping[str, Job], measures: pd.DataFrame
@@ -37,7 +54,8 @@ def plan_definition(
     region = plan.study.regions[name]
     glm, contrast = defining_contrast(region, plan.imaging.glms)
     settings = defining(region, plan.study.group).model_copy(update={"mean": False})
-    analysis = Analysis(f"the definition of {name}", settings, [Subject(glm, contrast.label, {contrast.label: 1.0})])
+    subject = Subject(glm, contrast.label, {contrast.label: 1.0})
+    analysis = Analysis(f"the definition of {name}", settings, [subject], plan.study.group.adjust_for_signal_sd)
     check_columns(columns_of([region.effect, *settings.covariates], region.subset), measures)
     tests, notes = plan_tests(analysis, jobs, measures)
     if not tests or len(tests[0].design.tested) > 1:
@@ -46,12 +64,11 @@ def plan_definition(
     return Definition(tests[0]), notes
 
 
-def find_clusters(plan: Plan, name: str, definition: Definition, placed: Voxels) -> tuple[np.ndarray, Voxels]:
-    """The region's voxels, and if it is defined by a mean, its voxels without each of those who define it."""
-    from bidsrl.inference.clusters import Clusters, Threshold
-    from bidsrl.inference.leave_one_out import t_without_each
-    from bidsrl.inference.random_field import Statistic
-    from bidsrl.inference.second_level import SecondLevel
+def find_clusters(
+    plan: Plan, name: str, definition: Definition, placed: Voxels
+) -> tuple[np.ndarray, Voxels, np.ndarray]:
+    """Give the region's voxels; and if a mean defines it, those without each participant, and by precision."""
+    from bidsrl.regions.clusters import ClusterSearch
 
     settings, test = plan.study.regions[name], definition.test
     data, mask = test.read(plan.options.nprocs)
@@ -59,22 +76,14 @@ def find_clusters(plan: Plan, name: str, definition: Definition, placed: Voxels)
     searched.flat[confine(plan.imaging.regions[name], np.flatnonzero(mask), test.grid, placed)] = True
     if not searched.any():
         raise refusal("`within` and `where` leave no voxel of the maps.", "Check them.")
-
-    def clusters(t: np.ndarray, df: int) -> np.ndarray:
-        found = Clusters.of(t, Threshold.at(settings.p, Statistic(df), settings.direction), result.lattice)
-        return voxels[found.paint(found.size, outside=0) >= settings.min_size]
-
+    search = ClusterSearch(data, mask, searched, test.grid, settings.p, settings.direction, settings.min_size)
+    design = test.design.table.to_numpy()
     with thread_pool(1):
-        result = SecondLevel(
-            data[:, searched[mask]], searched, test.grid, test.design.table.to_numpy(), test.design.weights
-        )
-        voxels = np.flatnonzero(result.mask)
-        if not len(whole := clusters(result.values, result.df)):
+        whole = search.of(design, test.design.weights)
+        if not len(whole):
             cause = f"{test.name} has no cluster of {settings.min_size} voxel(s) at p < {settings.p:g} there."
             raise refusal(cause, "Define the region in another way.")
         if not definition.by_mean:
-            return whole, {}
-        maps = t_without_each(result.data, result.design, result.contrast[0])
-        return whole, {
-            person: clusters(t, result.df - 1) for person, t in zip(definition.participants, maps, strict=True)
-        }
+            return whole, {}, whole
+        without = dict(zip(definition.participants, search.without_each(design, test.design.weights), strict=True))
+        return whole, without, search.of_weighted_mean()

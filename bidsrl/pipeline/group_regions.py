@@ -14,7 +14,6 @@ from bidsrl.design.contrasts import Contrast
 from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
-from bidsrl.pipeline.effects import MEAN
 from bidsrl.pipeline.functional_regions import Definition, find_clusters, plan_definition
 from bidsrl.pipeline.group_tests import GroupTest
 from bidsrl.pipeline.job import Job
@@ -39,6 +38,16 @@ def region_columns(plan: Plan) -> pd.DataFrame:
     names = measure_names(plan)
     rows = [(*key, one.signal, one.cell.condition, names[key]) for key, one in region_contrasts(plan).items()]
     return pd.DataFrame(rows, columns=[*KEY, "signal", "condition", "measure"])
+
+
+def defining_column(region: str) -> str:
+    """Name the measure that marks those whose group mean defines a region."""
+    return f"defines_{region}"
+
+
+def search_label(region: str) -> str:
+    """Label the mask that is searched for effects in the sample that defines a region."""
+    return camel_case(region, "weighted by precision")
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,10 @@ class GroupRegions:
         sources = (self.definitions[name] for name in made_from(self.plan.imaging.regions, Functional)[region])
         return {person for source in sources if mean_too or not source.by_mean for person in source.participants}
 
+    def left_out_of(self, region: str) -> set[str]:
+        """Name the participants whose means are over the region as the others define it."""
+        return self.defined_by(region) - self.defined_by(region, mean_too=False)
+
     def refuse_circular_measures(self, used: list[str]) -> None:
         """Those that nobody has. Leaving each participant out is no cure where a symptom chose the voxels: the
         means then depend on one another, and the symptom is significant in noise over a third of the time.
@@ -78,15 +91,19 @@ class GroupRegions:
                     raise refusal(f"{measure} is circular: these participants' own maps define {region}.", remedy)
 
     def search_volume(self, test: GroupTest) -> np.ndarray | None:
+        """Give the voxels that a test is confined to, and refuse those that were chosen in a way that biases it."""
         if not (region := test.settings.within):
             return None
-        if self.defined_by(region, mean_too=test.effect == MEAN) & set(test.design.table.index):
-            remedy = "Define it in another cohort. Where a mean defines it, `mean = false` still tests the effects."
-            raise refusal(f"Testing {test.name} is circular: these participants' own maps define {region}.", remedy)
-        return np.flatnonzero(read_volume(self.step.path(Output.REGION_MASK, region=camel_case(region)))[0])
+        sources = [self.definitions[name] for name in made_from(self.plan.imaging.regions, Functional)[region]]
+        overlapping = [source.check_searchable(test, region) for source in sources]
+        label = search_label(region) if any(overlapping) else camel_case(region)
+        if any(overlapping) and not all(overlapping):
+            cause = f"{region} joins clusters that the participants of {test.name} define with clusters that others do."
+            raise refusal(cause, "Search each in an analysis of its own.")
+        return np.flatnonzero(read_volume(self.step.path(Output.REGION_MASK, region=label))[0])
 
-    def common_voxels(self) -> tuple[Voxels, dict[str, Voxels]]:
-        """Each region's voxels for the group; and each functional region's without each of those who define it."""
+    def common_voxels(self) -> tuple[Voxels, dict[str, Voxels], Voxels]:
+        """Give each region's voxels for the group, without each of those who define it, and as those search it."""
         regions, grid = self.plan.imaging.regions, self.grid
         having = [job for job in self.jobs.values() if job.segmentation]
         if self.segmented and not having:
@@ -97,13 +114,21 @@ class GroupRegions:
             for name, voxels in place(regions, grid, job.read_segmentation()).items():
                 counts.setdefault(name, np.zeros(np.prod(grid.shape), np.int16))[voxels] += 1
         supplied = {name: np.flatnonzero(count > len(having) / 2) for name, count in counts.items()}
-        problems, without = Problems(), {}
+        problems = Problems()
+        without = {}
+        weighted = {}
         for name, definition in self.definitions.items():
             with problems.collect(context=f"Region {name}: "):
                 placed = place(regions, grid, None, supplied)
-                supplied[name], without[name] = find_clusters(self.plan, name, definition, placed)
+                supplied[name], without[name], weighted[name] = find_clusters(self.plan, name, definition, placed)
             problems.raise_any()
-        return place(regions, grid, None, supplied), without
+        searched = place(regions, grid, None, supplied | weighted)
+        searched = {name: searched[name] for name in searched_regions(self.plan) if self.left_out_of(name)}
+        return place(regions, grid, None, supplied), without, searched
+
+
+def searched_regions(plan: Plan) -> list[str]:
+    return list(dict.fromkeys(filter(None, (analysis.settings.within for analysis in plan.imaging.analyses))))
 
 
 def define_regions(plan: Plan, jobs: Mapping[str, Job], measures: pd.DataFrame, group: Step) -> GroupRegions:
@@ -116,5 +141,5 @@ def define_regions(plan: Plan, jobs: Mapping[str, Job], measures: pd.DataFrame, 
     problems.raise_any()
     tests = [(plan.study.regions[name], own.test.design.table.reset_index()) for name, own in definitions.items()]
     earlier = [[step.key for step in job.steps.results] for job in jobs.values()]
-    key = digest(group.provenance, regions, tests, earlier)
+    key = digest(group.provenance, regions, tests, earlier, searched_regions(plan))
     return GroupRegions(plan, jobs, definitions, notes, Step(group.root, "group_regions", key, **group.entities))

@@ -11,11 +11,13 @@ from bidsrl.core.grid import Grid
 from bidsrl.core.machine import thread_pool
 from bidsrl.core.problems import InputError, Problems
 from bidsrl.core.records import Note, incomplete_rows
+from bidsrl.design.units import ContrastSum
 from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
 from bidsrl.pipeline.analyses import MAIN, Analysis, Subject
 from bidsrl.pipeline.effects import EffectDesign, columns_of, design_for, in_subset
 from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.signal_sizes import adjusted_design, sd_covariates, sd_measures
 from bidsrl.study import imaging as schema
 
 
@@ -60,6 +62,8 @@ def plan_tests(
     settings, problems, tests = analysis.settings, Problems(), []
     where = "" if analysis.name == MAIN else f" in {analysis.name}"
     table, notes = in_subset(measures.loc[list(jobs)], settings.subset, f"the group maps{where}")
+    sds = sd_measures(jobs)
+    glms = {glm.name: glm for job in jobs.values() for glm in job.glms}
     for effect in analysis.effects if analysis.subjects else ():
         needed = table[
             list(dict.fromkeys([*columns_of([effect, *settings.covariates]), *filter(None, [settings.blocks])]))
@@ -67,31 +71,31 @@ def plan_tests(
         notes += incomplete_rows(needed, f"the group maps of {effect}{where}")
         complete = table[needed.notna().all(axis=1)]
         with problems.collect(context=f"Group maps of {effect}{where}: "):
-            whole = design_for(effect, settings.covariates, complete if len(complete) else table)
+            # What cannot be estimated even in everyone is refused.
+            design_for(effect, settings.covariates, complete if len(complete) else table)
             for subject in analysis.subjects:
                 having = [
                     name for name in complete.index if all(jobs[name].has_map(subject.glm, c) for c in subject.weights)
                 ]
+                glm = glms[subject.glm]
+                summed = ContrastSum.of(subject.weights, glm.effects)
+                sizes = sd_covariates(summed, glm.name, glm.task.scale, sds) if analysis.adjust_for_signal_sd else None
                 try:
-                    design = (
-                        whole
-                        if having == list(whole.table.index)
-                        else design_for(effect, settings.covariates, complete.loc[having])
-                    )
+                    design = adjusted_design(effect, settings.covariates, complete.loc[having], sizes)
                 except InputError as error:
                     what = f"{subject.label} of GLM {subject.glm} was not tested for {effect}{where}"
                     notes.append(Note(f"{what}: {len(having)} participants have it. {error.problems[0].cause}"))
                     continue
                 steps = [jobs[name].steps.maps[subject.glm] for name in having]
-                files = [
-                    {
-                        step.path(Output.MAP, contrast=label, stat="effect"): weight
-                        for label, weight in subject.weights.items()
-                    }
-                    for step in steps
-                ]
+                files = [_weighted_files(jobs[name], glm.name, summed) for name in having]
                 blocks = complete.loc[having, settings.blocks].astype(str).tolist() if settings.blocks else None
                 keys, grid = [step.key for step in steps], jobs[having[0]].grid
                 tests.append(GroupTest(analysis.name, subject, effect, settings, design, blocks, files, keys, grid))
     problems.raise_any()
     return tests, notes
+
+
+def _weighted_files(job: Job, glm: str, summed: ContrastSum) -> dict[Path, float]:
+    step = job.steps.maps[glm]
+    weights = summed.in_one_unit(job.signal_sizes[glm])
+    return {step.path(Output.MAP, contrast=label, stat="effect"): float(weight) for label, weight in weights.items()}

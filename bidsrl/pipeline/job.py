@@ -14,6 +14,7 @@ from bidsrl.core.grid import Grid
 from bidsrl.core.problems import refusal
 from bidsrl.core.records import Note, Run
 from bidsrl.design.task import OF_GROUP
+from bidsrl.design.units import SignalSizes, signal_sds
 from bidsrl.inputs.fmriprep import Scan
 from bidsrl.inputs.images import read_volume
 from bidsrl.inputs.model_file import model_from_option
@@ -85,6 +86,11 @@ class Job:
         estimates = sum(len(glm.contrasts) + 4 for glm in self.glms) * (len(self.scans) + 4)
         images = 1.5e-6 * estimates * np.prod(self.grid.shape) if self.scans else 0
         return round(250 + images + (WARP_MEGABYTES if self.segmentation and self.segmentation.transforms else 0))
+
+    @cached_property
+    def signal_sizes(self) -> dict[str, SignalSizes]:
+        """By GLM."""
+        return {glm.name: SignalSizes(signal_sds(glm.task, self.trials), glm.task.scale == "z") for glm in self.glms}
 
     @cached_property
     def steps(self) -> Steps:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bidsrl.core.problems import InputError
 from bidsrl.design.task import Event
+from bidsrl.design.units import ContrastSum, compared_in
 from bidsrl.glm.noise import order_for
 from bidsrl.inputs.confounds import filters_itself
 from bidsrl.inputs.scan import Scan
@@ -16,7 +17,9 @@ from bidsrl.pipeline.analyses import defining
 from bidsrl.pipeline.designs import SCALES
 from bidsrl.pipeline.effects import MEAN
 from bidsrl.pipeline.glm_plan import LABEL, NUMBER, FirstLevel
+from bidsrl.pipeline.group_regions import searched_regions
 from bidsrl.pipeline.plan import Plan
+from bidsrl.regions.definitions import Functional, made_from
 from bidsrl.report import references as cite
 from bidsrl.report.look import spoken
 from bidsrl.report.methods import Methods, extent, series
@@ -65,6 +68,7 @@ def describe_first_level(methods: Methods, plan: Plan) -> None:
     common = [one for one in next(iter(sentences.values())) if all(one in own for own in sentences.values())]
     for sentence in common:
         say(sentence)
+    _describe_signal_sizes(methods, plan)
     for glm in plan.imaging.glms:
         methods.new_paragraph(FIRST)
         say(f"GLM {glm.name} modelled these events: {'; '.join(map(_event, glm.task.events))}.")
@@ -72,6 +76,20 @@ def describe_first_level(methods: Methods, plan: Plan) -> None:
             say(f"The contrast {name} was {'an F test of ' * bool(sums[1:])}{series(sums)}.")
         for sentence in (one for one in sentences[glm.name] if one not in common):
             say(sentence)
+
+
+def _describe_signal_sizes(methods: Methods, plan: Plan) -> None:
+    glms = {glm.name: glm for glm in plan.imaging.glms if glm.task.modulating}
+    z_scored = {name: glm for name, glm in glms.items() if glm.task.scale == "z"}
+    subjects = [one for analysis in plan.imaging.analyses for one in analysis.subjects if one.glm in z_scored]
+    paired = any(ContrastSum.of(one.weights, glms[one.glm].effects).compared for one in subjects)
+    if paired or any(compared_in(contrast) for glm in z_scored.values() for contrast in glm.contrasts):
+        text = "Where a contrast compared a modulator between conditions, its effects were first put in one unit"
+        methods.say(FIRST, f"{text}: the harmonic mean of the participant's SDs of that signal in those conditions.")
+    if glms and plan.study.group.adjust_for_signal_sd:
+        inverse = "" if len(z_scored) == len(glms) else " (its inverse, for a modulator that was not z-scored)"
+        text = "Tests of differences between participants in a modulator's effect were adjusted for each participant's"
+        methods.say(FIRST, f"{text} SD of that signal{inverse}, wherever it varied between them.")
 
 
 def _event(event: Event) -> str:
@@ -122,11 +140,18 @@ def describe_regions(methods: Methods, plan: Plan, responses: bool) -> None:
         say(f"The region {name} was {_source(region, study.group)}{bounds}.")
     if plan.imaging.segmentations:
         say("Own segmentations were FreeSurfer's, in the maps' space.", cite.FREESURFER)
+    functional = made_from(plan.imaging.regions, Functional)
+    searched = {source for name in searched_regions(plan) for source in functional[name]}
     defining_effects = {region.effect for region in study.regions.values() if region.contrast}
     if MEAN in defining_effects:
         say(
             "Those whose group mean defined a region had no eigenvariate in it, and the mean of each was over the "
             "region as the others defined it."
+        )
+    if any(study.regions[name].effect == MEAN for name in searched):
+        say(
+            "Where maps were tested within such a region in the sample that defined it, the defining mean weighted "
+            "each participant by the inverse of their map's variance."
         )
     if defining_effects - {MEAN}:
         say("Those in whom an effect other than the mean defined a region had no value in it.")
@@ -153,7 +178,7 @@ def _source(region: Region, group: Group) -> str:
         return f"each participant's own {series(region.segmentation)}"
     if region.union:
         return f"the union of {series(region.union)}"
-    covariates = defining(region, group).covariates
+    covariates = [] if region.effect == MEAN else defining(region, group).covariates
     return (
         f"the voxels with one-sided p < {region.p:g} (direction: {region.direction}) in the map of {region.contrast}"
         + (f" of GLM {region.glm}" if region.glm else "")

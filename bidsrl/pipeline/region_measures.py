@@ -12,33 +12,39 @@ from bidsrl.core.problems import listing, refusal
 from bidsrl.core.records import Note
 from bidsrl.inputs.phenotype import Source
 from bidsrl.outputs.names import Output
-from bidsrl.pipeline.group_regions import KEY, GroupRegions, measure_names
+from bidsrl.pipeline.group_regions import KEY, GroupRegions, defining_column, measure_names, search_label
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.region_values import RegionValues, coverage_notes, region_values
+from bidsrl.pipeline.signal_sizes import sd_descriptions, sd_measures
 from bidsrl.regions.definitions import Voxels, place
-from bidsrl.regions.summaries import first_component
+from bidsrl.regions.summaries import first_component, group_responses
 
 LOW_AGREEMENT = 0.9
 EIGENVARIATE = ["n", "voxels", "coverage", "variance_explained", "correlation_with_mean"]
 
 
 def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str]) -> tuple[Source, list[Note]]:
-    """`used` are the measures that some result rests on."""
+    """Give the measures of the regions, and the signals' SDs. `used` are those that some result rests on."""
     step, names = regions.step, measure_names(regions.plan)
     regions.refuse_circular_measures(used)
+    sds = sd_measures(regions.jobs)
+    descriptions = sd_descriptions(regions.plan.imaging.glms)
     if not names:
         step.discard()
-        return Source(step.root, pd.DataFrame(), {}), []
+        return Source(step.root, sds, descriptions), []
     if not step.done:
         step.begin(about)
         _write(regions)
-    descriptions = {}
     for key, name in names.items():
         what = "the {2} effect of GLM {1} in {0}".format(*key)
         descriptions[name] = f"The first eigenvariate, across participants, of {what}."
         descriptions[f"{name}_mean"] = f"The mean of {what}, over the participant's own voxels with signal."
-    source = Source(step.root, step.kept("measures").set_index("participant_id"), descriptions)
-    return source, [*regions.notes, *step.notes]
+    table = step.kept("measures").set_index("participant_id").join(sds, how="outer")
+    for region in regions.plan.imaging.regions:
+        if people := regions.left_out_of(region):
+            table[defining_column(region)] = table.index.isin(people).astype(int)
+            descriptions[defining_column(region)] = f"1 if the participant is in the group whose mean defines {region}."
+    return Source(step.root, table, descriptions), [*regions.notes, *step.notes]
 
 
 def cautions(regions: GroupRegions, used: list[str]) -> list[Note]:
@@ -48,25 +54,18 @@ def cautions(regions: GroupRegions, used: list[str]) -> list[Note]:
         return []
     # Every eigenvariate is flagged in the table; a warning is for those that a result rests on.
     doubtful = step.read(Output.REGIONS).loc[lambda table: table["flagged"] & table["measure"].isin(used)]
-    notes = [
+    return [
         Note(
             f"The eigenvariate {row.measure} correlates only {row.correlation_with_mean:.2f} with the region's mean, "
             f"so it is not a summary of the whole region. Prefer {row.measure}_mean."
         )
         for row in doubtful.itertuples()
     ]
-    for region in dict.fromkeys(key[0] for key, name in names.items() if f"{name}_mean" in used):
-        if regions.defined_by(region) - regions.defined_by(region, mean_too=False):
-            text = f"Those who define {region} have means over the region as the others define it."
-            notes.append(
-                Note(f"{text} They can be tested against symptoms, but a test of their own mean is too liberal.")
-            )
-    return notes
 
 
 def _write(regions: GroupRegions) -> None:
     plan, jobs, step = regions.plan, regions.jobs, regions.step
-    common, without = regions.common_voxels()
+    common, without, searched = regions.common_voxels()
     biased = {name: regions.defined_by(name) for name in common}
     with thread_pool(plan.options.nprocs) as pool:
         read = partial(_read_values, regions, common, without)
@@ -104,6 +103,9 @@ def _write(regions: GroupRegions) -> None:
         where = ", where most participants have it" if name in regions.segmented else ""
         about = {"Description": f"The region {name}{where}."}
         step.image(Output.REGION_MASK, regions.grid.mask_image(voxels), about, region=camel_case(name))
+    for name, voxels in searched.items():
+        about = {"Description": f"The region {name}, as searched for effects in the very sample that defines it."}
+        step.image(Output.REGION_MASK, regions.grid.mask_image(voxels), about, region=search_label(name))
     step.finish(notes, {"measures": pd.DataFrame(columns).rename_axis("participant_id").reset_index()})
 
 
@@ -123,5 +125,4 @@ def _write_responses(regions: GroupRegions) -> None:
         if step.holds(Output.RESPONSES)
     ]
     if tables:
-        responses = pd.concat(tables).groupby([*KEY, "level", "time"], sort=False)["response"]
-        regions.step.table(Output.GROUP_RESPONSES, responses.agg(response="mean", se="sem", n="count").reset_index())
+        regions.step.table(Output.GROUP_RESPONSES, group_responses(pd.concat(tables), [*KEY, "level", "time"]))

@@ -10,6 +10,7 @@ from bidsrl.core.fit import Fit
 from bidsrl.core.machine import thread_pool
 from bidsrl.core.problems import listing
 from bidsrl.core.records import Note
+from bidsrl.design.units import in_one_unit
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.group_regions import KEY, GroupRegions, measure_names, region_columns
@@ -109,7 +110,7 @@ def _of_regions(plan: Plan, jobs: list[Job], wanted: set[str]) -> Iterator[tuple
         ours = [(region, label) for region, name, label in keys if name == glm.name]
         contrasts = [one for one in glm.effects if any(label == one.label for _, label in ours)]
         found = {
-            job.participant: region_halves(runs, contrasts)
+            job.participant: region_halves(runs, [in_one_unit(one, job.signal_sizes[glm.name]) for one in contrasts])
             for job in jobs
             if contrasts and (runs := read_runs(job, glm, having))
         }

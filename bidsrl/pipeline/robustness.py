@@ -69,6 +69,11 @@ def _describe_variants(methods: Methods, estimates: pd.DataFrame, draws: int) ->
     methods.say(
         SECTION, f"Each effect in each region was estimated again under these variants of the analysis: {names}."
     )
+    methods.say(
+        SECTION,
+        "These tests had heteroscedasticity-consistent standard errors (HC2) with Satterthwaite's degrees of freedom, "
+        "and the false discovery rate was controlled separately for each effect of each analysis.",
+    )
     if DRAWS in ran:
         methods.say(SECTION, f"Estimates from {draws} posterior draws of the parameters were pooled by Rubin's rules.")
 
@@ -83,7 +88,8 @@ def _variants_step(
     ]
     rivals, further = [(model.name, model.source) for model in plan.rivals], further_modulators(plan)
     inputs = regions.step.key, measures[tested_columns(plan.study)].reset_index(), further, rivals, tests
-    key = digest(group.provenance, inputs, settings.alpha, settings.primary, plan.study.robustness.draws)
+    method = settings.alpha, settings.primary, settings.adjust_for_signal_sd, plan.study.robustness.draws
+    key = digest(group.provenance, inputs, method)
     step = Step(group.root, f"{STEP}_variants", key)
     if step.done:
         return step

@@ -9,6 +9,7 @@ import pandas as pd
 from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress, thread_pool
 from bidsrl.design.contrasts import Contrast
+from bidsrl.design.units import SignalSizes
 from bidsrl.glm.series import SeriesRun
 from bidsrl.models.lanes import conditions_of
 from bidsrl.models.model import Model
@@ -23,7 +24,7 @@ from bidsrl.regions.definitions import Functional, made_from
 from bidsrl.robustness.comparison import Likelihood
 from bidsrl.robustness.refit import Refit
 from bidsrl.robustness.signals import choose_draws, other_signals
-from bidsrl.robustness.variants import FURTHER, Variants, added
+from bidsrl.robustness.variants import FURTHER, OUTCOME, RESPONSE_TIME, Variants, added
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Refitted:
     compared: list[str]  # the regressors that the models differ in
     effects: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by contrast, (version, region)
     spreads: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by contrast, for each version
+    sizes: dict[str, SignalSizes] = field(default_factory=dict)  # over the versions
     likelihoods: dict[str, Likelihood] = field(default_factory=dict)
 
 
@@ -57,7 +59,7 @@ def read_runs(job: Job, glm: FirstLevel, regions: Sequence[str]) -> dict[str, Se
 def further_modulators(plan: Plan) -> pd.DataFrame:
     """Centred, so that they leave the events' effects alone even where the GLM's own modulators are raw."""
     trials = plan.behaviour.trials
-    known = count_trials(trials).join(trials.filter(["response_time"])).filter(FURTHER).astype(float)
+    known = count_trials(trials).join(trials.filter([RESPONSE_TIME, OUTCOME])).filter(FURTHER).astype(float)
     known = known.mask(trials["missed"], axis=0).dropna(axis=1, how="all")
     return known - known.groupby([trials["participant_id"], conditions_of(trials)]).transform("mean")
 
@@ -102,5 +104,6 @@ def _record(results: Refitted, participant: str, refit: Refit) -> None:
     if results.contrasts:
         results.effects[participant] = refit.effects(list(results.contrasts.values()))
         results.spreads[participant] = {label: refit.spread(one) for label, one in results.contrasts.items()}
+        results.sizes[participant] = refit.sizes
     if results.compared:
         results.likelihoods[participant] = refit.likelihood(results.compared)

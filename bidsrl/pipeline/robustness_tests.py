@@ -2,19 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bidsrl.core.problems import InputError
+from bidsrl.design.units import ContrastSum
 from bidsrl.pipeline.analyses import Analysis, Subject, is_primary
-from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset
+from bidsrl.pipeline.effects import MEAN, columns_of, in_subset
 from bidsrl.pipeline.group_regions import GroupRegions, measure_names
 from bidsrl.pipeline.measures import MODEL_FIT
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.robustness_series import Refitted
+from bidsrl.pipeline.signal_sizes import adjusted_design, sd_covariates, sizes_in
 from bidsrl.robustness.estimates import GroupEffect
 from bidsrl.robustness.variants import MAIN
 from bidsrl.robustness.verdicts import FIT, OMISSION, VOXELWISE
@@ -73,7 +77,9 @@ def estimate_variants(regions: GroupRegions, measures: pd.DataFrame, refitted: M
                 }
                 primary = is_primary(plan.study.group, analysis.name, subject, effect)
                 complete = table[columns_of([effect, *analysis.settings.covariates])].dropna().index
-                circular = [r for r in plan.imaging.regions if effect == MEAN and regions.defined_by(r) & set(complete)]
+                circular = [
+                    region for region in plan.imaging.regions if _is_circular(regions, region, effect, complete)
+                ]
                 refused: Rows = {"variant": MAIN, "note": CIRCULAR, "primary": False}
                 tables += [pd.DataFrame([{"region": region} | names | refused]) for region in circular]
                 for sample in (sample for own in values for sample in own.without(circular).by_sample(complete)):
@@ -88,6 +94,14 @@ def estimate_variants(regions: GroupRegions, measures: pd.DataFrame, refitted: M
     return table.sort_values("region", key=lambda names: names.map(order), kind="stable", ignore_index=True)
 
 
+def _is_circular(regions: GroupRegions, region: str, effect: str, people: pd.Index) -> bool:
+    """Whether the test rests on the mean of values that each leave one of the region's definers out."""
+    if effect == MEAN:
+        return bool(regions.defined_by(region).intersection(people))
+    left_out = people.isin(regions.left_out_of(region))
+    return bool(left_out.any() and not left_out.all())
+
+
 def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitted) -> Iterator[Values]:
     """For the regions that have time series, and for the others.
 
@@ -95,13 +109,16 @@ def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitte
     """
     names, regions, weights = measure_names(plan), list(plan.imaging.regions), subject.weights
     terms = [table[[f"{names[region, subject.glm, label]}_mean" for region in regions]] for label in weights]
-    voxelwise = np.tensordot(list(weights.values()), [term.to_numpy(float) for term in terms], 1)
+    summed = ContrastSum.of(weights, refitted.contrasts.values())
+    by_person = summed.in_one_unit(sizes_in(table, summed, subject.glm, refitted.variants.original.scale))
+    voxelwise = np.einsum("tp,tpr->pr", list(by_person.values()), [term.to_numpy(float) for term in terms])
     means = pd.DataFrame(voxelwise, table.index, regions)
     versions = np.full((len(refitted.variants.versions), len(table), len(refitted.regions)), np.nan)
     spreads = np.full(versions.shape[:2], np.nan)
     for place, person in enumerate(table.index):
         if set(weights) <= set(own := refitted.effects.get(person, {})):
-            versions[:, place] = sum(weight * own[label] for label, weight in weights.items())
+            by_version = summed.in_one_unit(refitted.sizes[person])
+            versions[:, place] = sum(weight[:, None] * own[label] for label, weight in by_version.items())
             spreads[:, place] = sum(abs(weight) * refitted.spreads[person][label] for label, weight in weights.items())
     yield Values(means[refitted.regions], versions, spreads)
     yield Values(means.drop(columns=refitted.regions))
@@ -111,24 +128,35 @@ def _test(
     analysis: Analysis, subject: Subject, effect: str, table: pd.DataFrame, values: Values, refitted: Refitted
 ) -> Iterator[Rows]:
     covariates, people = analysis.settings.covariates, values.voxelwise.index
+    summed = ContrastSum.of(subject.weights, refitted.contrasts.values())
+
+    @cache
+    def effect_at(scale: str) -> tuple[GroupEffect, str]:
+        """Set up the test of modulators on this scale, and say what a positive estimate means."""
+        sizes = sd_covariates(summed, subject.glm, scale, table) if analysis.adjust_for_signal_sd else None
+        design = adjusted_design(effect, covariates, table.loc[people], sizes)
+        return GroupEffect(design.table.to_numpy(), design.weights, values.main), design.meaning
+
     try:
-        design = design_for(effect, covariates, table.loc[people])
+        group, meaning = effect_at(refitted.variants.original.scale)
     except InputError as error:
         yield {"variant": MAIN, "n": len(people), "note": error.problems[0].cause}
         return
-    group = GroupEffect(design.table.to_numpy(), design.weights, values.main)
-    yield {"variant": MAIN, "unit": 1.0, "meaning": design.meaning} | group.test(group.of(values.main[None]))
+    yield {"variant": MAIN, "unit": 1.0, "meaning": meaning} | group.test(group.of(values.main[None]))
 
-    contrasts = [refitted.contrasts[label] for label in subject.weights]
     for variant, places in list(refitted.variants.places())[1:]:
         if values.versions is None or values.spreads is None:
             yield {"variant": variant.name, "note": NO_SERIES}
-        elif why := refitted.variants.why_idle(variant, contrasts):
+        elif why := refitted.variants.why_idle(variant, summed.contrasts):
             yield {"variant": variant.name, "note": why}
         else:
             used = np.isfinite(values.versions[places]).any(axis=2)
             unit = (values.spreads[places] * used).sum() / (values.spreads[0] * used).sum() if used.any() else 1.0
-            yield {"variant": variant.name, "unit": unit} | group.test(group.of(values.versions[places]))
+            row = {"variant": variant.name, "unit": unit}
+            with suppress(InputError):  # it then has no estimate
+                scaled = effect_at(variant.versions[0].scale)[0]
+                row |= scaled.test(scaled.of(values.versions[places]))
+            yield row
     if values.versions is not None:
         yield {"variant": VOXELWISE, "unit": 1.0} | group.test(group.of(values.voxelwise.to_numpy()[None]))
 

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import special
 
 from bidsrl.core.problems import refusal
 
@@ -30,3 +32,10 @@ def first_component(matrix: ArrayLike) -> Component:
 def eigenvariate(matrix: ArrayLike) -> np.ndarray:
     """The first eigenvariate, as SPM computes it. Rows are participants or time points; columns, voxels."""
     return first_component(matrix).scores
+
+
+def group_responses(responses: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Average the participants' `response` for each combination of `keys`, with t's 95% interval."""
+    table = responses.groupby(keys, sort=False)["response"].agg(response="mean", se="sem", n="count")
+    margin = special.stdtrit(table["n"] - 1, 0.975) * table["se"]
+    return table.assign(low=table["response"] - margin, high=table["response"] + margin).reset_index()

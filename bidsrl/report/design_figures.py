@@ -82,7 +82,7 @@ def responses(table: pd.DataFrame) -> Drawing:
     """A row for each region, on its own scale, and a column for each modulator."""
     regions, contrasts = (list(table[name].unique()) for name in ("region", "contrast"))
     time, response = table["time"].to_numpy(), table["response"].to_numpy()
-    error = table["se"].fillna(0).to_numpy() if "se" in table else np.zeros(len(table))
+    error = (table["response"] - table["low"]).fillna(0).to_numpy() if "low" in table else np.zeros(len(table))
     places = table.groupby(["region", "contrast", "level"]).indices
     drawing, pitch = Drawing(96 + 108 * len(regions)), min((PAGE - 175) / len(contrasts), 220)
     drawing.legend({f"{level} modulator": colour for level, colour in LEVEL_COLOURS.items()}, 175)
@@ -95,7 +95,7 @@ def responses(table: pd.DataFrame) -> Drawing:
             plot.level(0)
             for level, colour in LEVEL_COLOURS.items():
                 rows = places.get((region, contrast, level), [])
-                if "se" in table:
+                if "low" in table:
                     plot.band(time[rows], (response - error)[rows], (response + error)[rows], colour)
                 plot.line(time[rows], response[rows], colour)
             if not row:

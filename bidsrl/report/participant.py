@@ -123,7 +123,8 @@ class ParticipantPage(Page):
         )
         section.table(
             wide.reset_index(allow_duplicates=True),
-            "Each region's mean effect, in percent signal per unit of the regressor.",
+            "Each region's mean effect, as a coefficient of the regressor. For an impulse, a coefficient of 1 is a "
+            "response that peaks at 0.21% of the signal.",
         )
 
     def render(self) -> str:

@@ -14,7 +14,7 @@ def add_responses(section: Section, glm: str, table: pd.DataFrame) -> None:
         f"GLM {glm}: the change in signal after each event, with no assumed shape, when its modulator is below and "
         "above the participant's mean. Other events, confounds and drifts are taken out."
     )
-    caption += " Bands are ± 1 standard error over participants." if "se" in table else ""
+    caption += " Bands are 95% intervals over participants, for each time alone." if "low" in table else ""
     caption += f" These are the first {MOST_REGIONS} regions." if len(regions) > MOST_REGIONS else ""
     for start in range(0, len(contrasts), MODULATORS_PER_FIGURE):
         own = table["region"].isin(regions[:MOST_REGIONS]) & table["contrast"].isin(

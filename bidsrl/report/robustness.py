@@ -43,7 +43,8 @@ def add_findings(
         section.heading(f"{finding.region}, {finding.contrast}: {finding.effect} ({where})")
         section.text(finding.sentence)
         caption = f"Estimates with 95% intervals. A positive one means that {finding.meaning}."
-        caption += f" Corrected over all {len(verdicts)} tests, the main one has q = {finding.q_fdr:.2g}."
+        family = ((verdicts["effect"] == finding.effect) & (verdicts["analysis"] == finding.analysis)).sum()
+        caption += f" Corrected over the {family} tests of this effect, the main one has q = {finding.q_fdr:.2g}."
         section.figure(forest(by_finding.get_group(tuple(getattr(finding, name) for name in FINDING))), caption)
     if len(rest := shown[plots:]):
         section.heading("Further findings")

@@ -1,5 +1,6 @@
 """A group effect in many regions at once, and under each variant."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from scipy import special
 
 from bidsrl.core.algebra import basis
 from bidsrl.regression.imputation import pool
+from bidsrl.regression.robust import robust_test
 
 
 class Slope(NamedTuple):
@@ -57,7 +59,7 @@ class GroupEffect:
         return Slope(*_slope(self.main[known], design, np.pad(self.contrasts, ((0, 1), (0, 0)))))
 
     def least_favourable_omission(self) -> tuple[Slope, np.ndarray]:
-        """Without the participant whose absence weakens the effect most, and who that is."""
+        """Estimate it without the participant whose absence lowers least squares' t most, and say who that is."""
         found, regions = basis(self.design), np.arange(self.main.shape[1])
         vectors, df = found.vectors, len(self.design) - found.vectors.shape[1] - 1
         weights = vectors @ (found.to_coefficients.T @ self.contrasts)
@@ -69,8 +71,9 @@ class GroupEffect:
         noise = ((residuals**2).sum(axis=0) - residuals**2 / free).clip(0) / (df or np.nan)
         se = np.sqrt(noise * ((weights**2).sum(axis=0) + weights**2 / free))
         worst = np.nan_to_num(np.sign(whole) * _t(estimate, se), nan=np.inf).argmin(axis=0)
-        counts = np.full((2, len(regions)), [[df], [len(self.design) - 1]], float)
-        return Slope(estimate[worst, regions], se[worst, regions], *counts), worst
+        others = self.main.copy()
+        others[worst, regions] = np.nan
+        return self.of(others[None]), worst
 
     def test(self, slope: Slope) -> dict[str, np.ndarray]:
         """Scheffé's interval and p, which allow for the data having chosen the combination. For one column, t's."""
@@ -85,16 +88,17 @@ def _t(estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
 
 
 def _slope(values: np.ndarray, design: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
-    """The fields of `Slope`, over the participants who have a value; NaN where those cannot estimate it."""
-    result, present = np.full((4, values.shape[1]), np.nan), np.isfinite(values)
-    for rows in {own.tobytes(): own for own in present.T}.values():
-        if (n := rows.sum()) <= design.shape[1]:
-            continue
-        found, alike = basis(design[rows]), np.flatnonzero((present == rows[:, None]).all(axis=0))
-        regions = [one for one in alike if found.estimates(contrasts[:, one])] if found.null.size else alike
-        own, weights = values[rows][:, regions], found.to_coefficients.T @ contrasts[:, regions]
-        coordinates, df = found.vectors.T @ own, n - found.vectors.shape[1]
-        noise = ((own - found.vectors @ coordinates) ** 2).sum(axis=0) / df
-        result[:2, regions] = np.vecdot(weights.T, coordinates.T), np.sqrt(noise * (weights**2).sum(axis=0))
-        result[2:, regions] = [[df], [n]]
+    """Give the fields of `Slope`, with robust errors, over the participants who have a value; or else NaN."""
+    result = np.full((4, values.shape[1]), np.nan)
+    present = np.isfinite(values)
+    alike = defaultdict(list)
+    for region in range(values.shape[1]):
+        alike[present[:, region].tobytes(), contrasts[:, region].tobytes()].append(region)
+    for regions in alike.values():
+        rows = present[:, regions[0]]
+        contrast = contrasts[:, regions[0]]
+        if rows.sum() > design.shape[1] and basis(design[rows]).estimates(contrast):
+            test = robust_test(design[rows], values[rows][:, regions], contrast[None])
+            result[:3, regions] = test.estimate[0], test.se[0], test.df
+            result[3, regions] = rows.sum()
     return result

@@ -11,8 +11,9 @@ import pandas as pd
 from bidsrl.design.contrasts import Contrast, Row
 from bidsrl.design.estimation import plan_estimation
 from bidsrl.design.matrix import Onsets, modulated_columns, place_onsets
-from bidsrl.design.modulators import as_heights, moments
+from bidsrl.design.modulators import answered_rows, as_heights, moments
 from bidsrl.design.task import Task
+from bidsrl.design.units import Modulator, SignalSizes, compared_in, signal_sds
 from bidsrl.glm.combine import pool_runs
 from bidsrl.glm.series import Columns, SeriesRun
 from bidsrl.robustness.comparison import Likelihood, likelihood_of
@@ -45,16 +46,37 @@ class Refit:
 
     def effects(self, contrasts: Sequence[Contrast]) -> dict[str, np.ndarray]:
         """(version, region), by contrast."""
-        found = contrast_effects(self.runs, self._columns(self.variants.task, *self._modulators), contrasts)
+        by_unit = defaultdict(list)
+        for contrast in contrasts:
+            by_unit[compared_in(contrast)].append(contrast)
+        found: dict[str, np.ndarray] = {}
+        for compared, alike in by_unit.items():
+            columns = self._columns(self.variants.task, self._modulators[0], self._in_one_unit(compared))
+            found |= contrast_effects(self.runs, columns, alike)
         return {label: values.reshape(len(self.variants.versions), -1) for label, values in found.items()}
+
+    @cached_property
+    def sizes(self) -> SignalSizes:
+        """Over the versions."""
+        z_scored = np.array([version.scale == "z" for version in self.variants.versions])
+        return SignalSizes(signal_sds(self.variants.task, self.trials, self._modulators[0]), z_scored)
+
+    def _in_one_unit(self, compared: Sequence[Modulator]) -> np.ndarray:
+        """Give the heights in the unit of the compared conditions. Weights would not do: each version has its own."""
+        task = self.variants.task
+        heights = self._modulators[1].copy()
+        for condition, rows in answered_rows(self.trials).items():
+            for modulator in (one for one in compared if one.condition == condition):
+                column = task.modulating.index(task.column_of(modulator.signal))
+                heights[:, rows, column] /= self.sizes.factor(modulator, compared)[:, None]
+        return heights
 
     def spread(self, contrast: Contrast) -> np.ndarray:
         """In each version, the SD of the contrast's modulators, which sets its unit; 1 for an event."""
         task, heights, spreads = self.variants.task, self._modulators[1], []
-        events = {event.name: event for event in task.events}
         for one in (one for one in contrast.regressors if one.signal):
             rows = (self.trials["condition"] == one.cell.condition).to_numpy() if one.cell.condition else slice(None)
-            column = task.modulating.index(events[one.event].modulators[str(one.signal)])
+            column = task.modulating.index(task.column_of(str(one.signal)))
             spreads.append(moments(heights[:, rows, column, None])[1].ravel())
         return np.mean(spreads, axis=0) if spreads else np.ones(len(heights))
 

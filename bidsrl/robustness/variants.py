@@ -8,11 +8,12 @@ from typing import NamedTuple
 import pandas as pd
 
 from bidsrl.design.contrasts import Contrast
-from bidsrl.design.task import Task
+from bidsrl.design.task import Event, Task
 
 MAIN, DRAWS, GROUP, INDIVIDUAL = "main", "posterior_draws", "group_parameters", "individual_parameters"
 CENTRED, Z_SCORED, RIVAL = "centred", "z_scored", "model:"
-TIME, RESPONSE_TIME = FURTHER = ("trial_in_block", "response_time")
+TIME, RESPONSE_TIME, OUTCOME = FURTHER = ("trial_in_block", "response_time", "outcome")
+PREDICTION_ERROR = "prediction_error"
 NO_MODEL = "none"
 
 
@@ -28,6 +29,13 @@ def draw_name(number: int) -> str:
 def added(name: str) -> str:
     """A further modulator's name and column, which a GLM's own cannot clash with."""
     return f"further robustness {name}"
+
+
+def _may_gain(event: Event, name: str) -> bool:
+    """Whether a further modulator goes on this event. Value and the prediction error already add up to the outcome."""
+    if name == OUTCOME:
+        return PREDICTION_ERROR in event.modulators and not {OUTCOME, "value"}.intersection(event.modulators)
+    return bool(event.modulators)
 
 
 class Version(NamedTuple):
@@ -59,8 +67,10 @@ class Variants:
     @cached_property
     def task(self) -> Task:
         """With room for the further modulators. They come first, or serial orthogonalisation would leave them idle."""
-        first, own = {added(name): added(name) for name in FURTHER}, self.original.events
-        events = (replace(event, modulators=first | event.modulators) if event.modulators else event for event in own)
+        events = []
+        for event in self.original.events:
+            first = {added(name): added(name) for name in FURTHER if _may_gain(event, name)}
+            events.append(replace(event, modulators=first | event.modulators))
         return replace(self.original, events=tuple(events))
 
     @cached_property
@@ -96,14 +106,17 @@ class Variants:
     def models(self) -> dict[str, Version]:
         """For their comparison. Each has only the signals that are its own.
 
-        Time in the block competes too, since any signal that drifts would otherwise win a region that habituates.
+        Time in the block competes too, since any signal that drifts would otherwise win a region that habituates. All
+        have the outcome beside a prediction error, or one of them would win a region that codes only reward.
         """
         rest = {column: column for column in self.main.columns if column not in self.learned}
+        if OUTCOME in self.further:
+            rest[added(OUTCOME)] = added(OUTCOME)
         rivals = {name: self._from(RIVAL + name, own) for name, own in self.signals.items() if name != self.model}
         if not any(TIME in event.modulators for event in self.original.events):
             rivals[TIME] = {added(TIME): added(TIME)}
         rivals = {name: rest | own for name, own in rivals.items() if own}
-        return {name: Version(own, "z") for name, own in ({self.model: self.main.columns} | rivals).items()}
+        return {name: Version(own, "z") for name, own in ({self.model: rest | self.main.columns} | rivals).items()}
 
     def compared(self, trials: pd.DataFrame) -> list[str]:
         """The regressors that those models differ in. `trials` are everyone's."""
@@ -116,6 +129,8 @@ class Variants:
         signals = {one.signal for contrast in contrasts for one in contrast.regressors if one.signal}
         if lacking := sorted(signals & variant.lacks):
             return f"The model has no {lacking[0]}."
+        if variant.name == OUTCOME and PREDICTION_ERROR not in signals:
+            return variant.idle or "The contrast has no prediction error."
         if variant.name in (CENTRED, Z_SCORED) and not signals and self.original.scale != "raw":
             return "The scale of the modulators does not change an event's effect."
         return variant.idle
@@ -144,7 +159,9 @@ class Variants:
                 yield Variant(RIVAL + name, idle="The model has none of the GLM's signals.")
 
     def _adding(self, name: str) -> Variant:
-        modulated = [list(event.modulators) for event in self.original.events if event.modulators]
+        modulated = [list(event.modulators) for event in self.original.events if _may_gain(event, name)]
+        if name == OUTCOME and not modulated:
+            return Variant(name, idle="No event has a prediction error without it.")
         if name not in self.further:
             return Variant(name, idle=f"The trials have no {name}.")
         if all(name in (own[:1] if self.original.orthogonalise else own) for own in modulated):

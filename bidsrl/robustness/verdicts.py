@@ -11,6 +11,7 @@ from bidsrl.regression.correction import correct
 from bidsrl.robustness import variants
 
 FINDING = ["region", "glm", "contrast", "effect", "analysis"]
+FAMILY = ["effect", "analysis"]
 VOXELWISE, FIT, OMISSION = "voxelwise", "model_fit", "leave_one_out"
 HOLDS, SHRINKS, IMPRECISE, VANISHES, REVERSES = "holds", "shrinks", "imprecise", "vanishes", "reverses"
 ABSENT, APPEARS, DEPENDS, UNCERTAIN = "absent", "appears", "depends", "uncertain"
@@ -21,10 +22,11 @@ WORDS = {
     variants.DRAWS: ("posterior draws of the parameters", "taking the estimated parameters as exact"),
     variants.GROUP: ("the group's mean parameters", "each participant's own parameters"),
     variants.INDIVIDUAL: ("each participant's own parameters", "giving everyone the same parameters"),
-    variants.CENTRED: ("centred modulators", "z-scoring signals whose spread differs between people"),
-    variants.Z_SCORED: ("z-scored modulators", "the spread of each participant's signals"),
+    variants.CENTRED: ("centred modulators", "z-scoring the signals"),
+    variants.Z_SCORED: ("z-scored modulators", "not z-scoring the signals"),
     variants.TIME: ("trial in block as a modulator", "time in the block"),
     variants.RESPONSE_TIME: ("response time as a modulator", "response time"),
+    variants.OUTCOME: ("the outcome as a modulator", "the outcome itself, rather than its difference from expectation"),
     VOXELWISE: ("the mean of the voxels' effects", "fitting the region as a whole"),
     FIT: ("model fit as a covariate", "how well the model fits each participant"),
     OMISSION: ("one participant left out", "one participant"),
@@ -65,7 +67,9 @@ def summarise(judged: pd.DataFrame) -> pd.DataFrame:
         tried = by_finding[tuple(getattr(row, name) for name in FINDING)]
         verdict, causes, sentence = _verdict(row, others := [one for one in tried if not np.isnan(one.p)])
         verdicts.append((verdict, len(others), causes, sentence + ("" if verdict == ABSENT else _gaps(tried))))
-    table = main[[*FINDING, "estimate", "p"]].assign(q_fdr=correct(main["p"].to_numpy(), len(main), "fdr"))
+    # Pooled, the many true group means would carry chance effects of a symptom along with them.
+    q_fdr = main.groupby(FAMILY)["p"].transform(lambda p: correct(p.to_numpy(), len(p), "fdr"))
+    table = main[[*FINDING, "estimate", "p"]].assign(q_fdr=q_fdr)
     return table.join(pd.DataFrame(verdicts, main.index, ["verdict", "variants", "depends_on", "sentence"]))
 
 

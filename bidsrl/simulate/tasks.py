@@ -177,7 +177,7 @@ TASKS = {
                 Planted("value", AMYGDALA, 2.0, 2.0),
                 Planted("value", CINGULATE, 2.5),
                 Planted("associability", STRIATUM, 2.5, 2.0),
-                Planted("outcome", STRIATUM, 3.0),
+                Planted("predictionError", STRIATUM, 3.0),
                 Planted("cueOnset", AMYGDALA, 3.0),
             ],
             sign=-1,

@@ -117,6 +117,9 @@ class Group(Analysis):
     """For the thresholded maps, the critical values and the report."""
     least_coverage: Annotated[float, Field(ge=0, le=1)] = 0.0
     """Leaves out of maps and regions those whose maps have a smaller share of the voxels that most have."""
+    adjust_for_signal_sd: bool = True
+    """Whether tests between people allow for [the size of each one's signals](first-level.md#the-size-of-a-signal), in
+    maps, regions and regressions. `false` is for re-running a paper that did not."""
     paired: dict[Name, str] = {}
     """Further contrasts by name, each a weighted sum of a GLM's contrasts within the participant."""
     primary: list[Annotated[Primary, BeforeValidator(_pair)]] = []
@@ -153,7 +156,7 @@ class Region(Section):
     effect: str = "mean"
     """With `contrast`: the effect that is mapped."""
     covariates: Names | None = None
-    """With `contrast`: by default those of `[group]`."""
+    """With `contrast`, and an `effect` other than the mean: by default those of `[group]`."""
     subset: str | None = None
     """With `contrast`: a condition for those who define the region; by default everyone."""
     p: Probability = 0.001

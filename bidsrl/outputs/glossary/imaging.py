@@ -6,13 +6,15 @@ QUALITY = {
     "tsnr": "The region's mean temporal SNR: the mean signal over the SD of the GLM's residuals, after smoothing.",
     "relative_intensity": "The mean intensity of the region's voxels in the brain mask, over the brain's median.",
 }
-MEANS = {"mean": "The mean effect over the region's voxels, in the units of the effect map."} | QUALITY
+MEANS = {"mean": "The mean effect over the region's voxels, as a coefficient of the regressor."} | QUALITY
 RESPONSES = {
     "level": "Whether the modulator was above (high) the participant's mean for these events, or not (low).",
     "time": "Seconds after the event.",
     "response": "The region's mean percent signal change, less other events, confounds and drifts.",
     "events": "The events that it is estimated from.",
     "se": "Its standard error over participants.",
+    "low": "The lower end of its 95% interval over participants, at this time alone.",
+    "high": "The upper end of that interval.",
     "n": "Participants.",
 }
 COLUMNS = {

@@ -10,9 +10,10 @@ COLUMNS: dict[Output, dict[str, str]] = {
     Output.ROBUSTNESS: _FINDING
     | {
         "variant": "How the analysis differs from the main one.",
-        "estimate": "The effect on the region's mean, in percent signal per unit of this variant's modulator. For an "
-        "effect with several columns, the root mean square of the main analysis's pattern of differences.",
-        "p": "Two-sided and uncorrected. For an effect with several columns it is Scheffé's, as is the interval.",
+        "estimate": "The effect on the region's mean, as a coefficient of this variant's regressor. For an effect with "
+        "several columns, the root mean square of the main analysis's pattern of differences.",
+        "p": "Two-sided and uncorrected, with errors that allow unequal variances. For an effect with several columns "
+        "it is Scheffé's, as is the interval.",
         "n": "The participants who have a value in this variant.",
         "unit": "The mean SD of this variant's modulator over that of the main one. It turns the estimate and its "
         "interval into the main variant's units.",
@@ -27,7 +28,7 @@ COLUMNS: dict[Output, dict[str, str]] = {
     | {
         "estimate": "The main variant's estimate.",
         "p": "The main variant's p, two-sided and uncorrected.",
-        "q_fdr": "p, corrected for the false discovery rate over all the rows of this table.",
+        "q_fdr": "p, corrected for the false discovery rate over the rows of the same effect and analysis.",
         "verdict": "`depends` if it vanishes or reverses in some variant; else `shrinks` if it does that; else "
         "`uncertain` if it loses significance; else `holds`. It is `absent` if the main variant is not significant.",
         "variants": "The number of other variants that could be estimated.",
