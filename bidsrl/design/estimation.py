@@ -23,6 +23,15 @@ class Estimation:
     def possible(self) -> bool:
         return set(self.parts) == {part for own in self.weights.values() for part in own}
 
+    def vif(self, designs: Mapping[str, Design]) -> float:
+        """Give the largest VIF of a part, with the runs combined by precision."""
+        vifs = []
+        for part in self.parts:
+            variances = [designs[run].variances(parts[part]) for run, parts in self.weights.items() if part in parts]
+            actual, uncorrelated = (1 / np.array(variances)).sum(axis=0)
+            vifs.append(uncorrelated / actual)
+        return max(vifs)
+
 
 def plan_estimation(contrast: Contrast, designs: Mapping[str, Design]) -> Estimation:
     """From whole rows if the runs allow; else term by term, as when each condition has runs of its own."""

@@ -1,6 +1,6 @@
 """One run's design: task regressors, confounds, censored volumes and drifts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -56,8 +56,14 @@ class Design:
 
     def contrast_vif(self, weights: np.ndarray) -> float:
         """A contrast's variance, over what it would be if the columns were uncorrelated."""
-        found, weights = basis(self.filtered.to_numpy()), weights[: self.filtered.shape[1]]
-        return float(((weights @ found.to_coefficients) ** 2).sum() / ((weights / found.lengths) ** 2).sum())
+        actual, uncorrelated = self.variances(weights)
+        return actual / uncorrelated
+
+    def variances(self, weights: np.ndarray) -> tuple[float, float]:
+        """Give a contrast's variance under unit white noise, and what it would be if the columns were uncorrelated."""
+        found = basis(self.filtered.to_numpy())
+        weights = weights[: self.filtered.shape[1]]
+        return float(((weights @ found.to_coefficients) ** 2).sum()), float(((weights / found.lengths) ** 2).sum())
 
     def weigh(self, row: Row) -> np.ndarray | str:
         """The weight of each column, or else why this run cannot estimate the row."""
@@ -77,6 +83,13 @@ class Design:
         if not self.basis.estimates(weights):
             return f"{listing(self.table.columns[collinear(self.table.to_numpy())])} are linearly dependent"
         return weights
+
+
+def pooled_vif(designs: Collection[Design]) -> pd.Series:
+    """Give each regressor's VIF with the runs combined by precision, so that one with few such trials counts little."""
+    squares = pd.DataFrame([(design.filtered[design.task.columns] ** 2).sum() for design in designs])
+    precisions = squares / pd.DataFrame([design.vif for design in designs])
+    return (squares.sum() / precisions.sum()).fillna(np.inf)
 
 
 def build_design(

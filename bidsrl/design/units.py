@@ -29,6 +29,12 @@ def modulator_of(regressor: Regressor) -> Modulator | None:
     return Modulator(regressor.signal, regressor.cell.condition) if regressor.signal else None
 
 
+def sole_modulator(contrast: Contrast) -> Modulator | None:
+    """Give the modulator whose unit a contrast is in, if all its regressors are of one."""
+    modulators = set(map(modulator_of, contrast.regressors))
+    return modulators.pop() if len(modulators) == 1 else None
+
+
 def modulators_of(contrasts: Iterable[Contrast]) -> list[Modulator]:
     found = (modulator_of(regressor) for contrast in contrasts for regressor in contrast.regressors)
     return list(dict.fromkeys(filter(None, found)))
@@ -128,11 +134,13 @@ class ContrastSum:
         by_label = {contrast.label: contrast for contrast in contrasts}
         return cls([by_label[label] for label in weights], list(weights.values()))
 
+    @property
+    def modulators(self) -> list[Modulator]:
+        return modulators_of(self.contrasts)
+
     @cached_property
     def sole_modulators(self) -> list[Modulator | None]:
-        """For each map, the modulator whose unit it is in, if it has just one."""
-        kinds = [set(map(modulator_of, contrast.regressors)) for contrast in self.contrasts]
-        return [kind.pop() if len(kind) == 1 else None for kind in kinds]
+        return list(map(sole_modulator, self.contrasts))
 
     @cached_property
     def compared(self) -> list[Modulator]:

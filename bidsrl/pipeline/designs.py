@@ -10,7 +10,7 @@ from bidsrl.core.algebra import HIGH_VIF
 from bidsrl.core.records import Note, Run
 from bidsrl.design.contrasts import Row
 from bidsrl.design.estimation import Estimation, plan_estimation
-from bidsrl.design.matrix import MISSED, Design, build_design, mark_shifted, task_columns
+from bidsrl.design.matrix import MISSED, Design, build_design, mark_shifted, pooled_vif, task_columns
 from bidsrl.design.modulators import heights_of
 from bidsrl.design.units import in_one_unit
 from bidsrl.outputs.names import Output
@@ -80,8 +80,8 @@ def write_designs(job: Job, designs: Designs, step: Step) -> list[Note]:
         step.table(Output.CONTRASTS, contrasts, run=run)
         correlations = design.correlations.rename_axis("regressor").reset_index(allow_duplicates=True)
         step.table(Output.DESIGN_CORRELATIONS, correlations, run=run)
-        notes += _notes(designs, run, contrasts)
-    return notes
+        notes += _notes(designs, run)
+    return [*notes, *_vif_notes(designs, job.participant)]
 
 
 def _describe(job: Job, glm: FirstLevel) -> Iterator[tuple[str, str]]:
@@ -96,17 +96,23 @@ def _describe(job: Job, glm: FirstLevel) -> Iterator[tuple[str, str]]:
                 yield one.name, f"{shape}, convolved with {response}SPM's canonical response; {order}; not filtered."
 
 
-def _notes(designs: Designs, run: Run, contrasts: pd.DataFrame) -> Iterator[Note]:
+def _notes(designs: Designs, run: Run) -> Iterator[Note]:
     glm, design = designs.glm.name, designs.by_run[run.name]
     for label, estimation in designs.estimations.items():
         if why := estimation.left_out.get(run.name):
             scope, topic = f"{label} of GLM {glm} in {run.name}", f"GLM {glm}: a run cannot estimate {label}"
             yield Note(f"In that run, {why}.", run.participant, scope, topic)
-    # A contrast of one regressor has that regressor's VIF.
-    composite = contrasts[contrasts["weights"].str.contains("[,;]")].set_index("contrast")["vif"]
-    for name, vif in [*design.vif.items(), *composite.items()]:
-        if vif > HIGH_VIF and not name.startswith(MISSED):
-            topic = f"GLM {glm}: the VIF of {name} is above {HIGH_VIF}"
-            yield Note(f"{topic} in {run.name} ({vif:.1f}).", run.participant, topic=topic)
     if (share := design.censored.mean()) > MANY_CENSORED:
         yield Note(f"GLM {glm}: {share:.0%} of the volumes of {run.name} are censored.", run.participant)
+
+
+def _vif_notes(designs: Designs, participant: str) -> Iterator[Note]:
+    vifs = list(pooled_vif(designs.by_run.values()).items())
+    # A contrast of one regressor has that regressor's VIF.
+    for contrast in (one for one in designs.glm.contrasts if len(one.regressors) > 1):
+        if (estimation := designs.estimations[contrast.label]).possible:
+            vifs.append((contrast.label, estimation.vif(designs.by_run)))
+    for name, vif in vifs:
+        if vif > HIGH_VIF and not name.startswith(MISSED):
+            topic = f"GLM {designs.glm.name}: the VIF of {name} is above {HIGH_VIF}"
+            yield Note(f"{topic} ({vif:.1f}).", participant, topic=topic)

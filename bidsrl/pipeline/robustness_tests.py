@@ -110,7 +110,7 @@ def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitte
     names, regions, weights = measure_names(plan), list(plan.imaging.regions), subject.weights
     terms = [table[[f"{names[region, subject.glm, label]}_mean" for region in regions]] for label in weights]
     summed = ContrastSum.of(weights, refitted.contrasts.values())
-    by_person = summed.in_one_unit(sizes_in(table, summed, subject.glm, refitted.variants.original.scale))
+    by_person = summed.in_one_unit(sizes_in(table, summed.modulators, subject.glm, refitted.variants.original.scale))
     voxelwise = np.einsum("tp,tpr->pr", list(by_person.values()), [term.to_numpy(float) for term in terms])
     means = pd.DataFrame(voxelwise, table.index, regions)
     versions = np.full((len(refitted.variants.versions), len(table), len(refitted.regions)), np.nan)

@@ -43,15 +43,15 @@ def sd_measures(jobs: Mapping[str, Job]) -> pd.DataFrame:
     return pd.DataFrame(columns, pd.Index(list(jobs), name="participant_id"))
 
 
-def sizes_in(measures: pd.DataFrame, summed: ContrastSum, glm: str, scale: str) -> SignalSizes:
-    """Read everyone's SDs of the modulators behind a sum of contrasts."""
-    sds = {one: measures[sd_column(glm, one)].to_numpy(float) for one in modulators_of(summed.contrasts)}
+def sizes_in(measures: pd.DataFrame, modulators: Iterable[Modulator], glm: str, scale: str) -> SignalSizes:
+    """Read everyone's SDs of some of a GLM's modulators."""
+    sds = {one: measures[sd_column(glm, one)].to_numpy(float) for one in modulators}
     return SignalSizes(sds, np.full(len(measures), scale == "z"))
 
 
 def sd_covariates(summed: ContrastSum, glm: str, scale: str, measures: pd.DataFrame) -> pd.DataFrame:
     """Give what a test between people must adjust for, by participant, so that it holds per unit and per SD."""
-    columns = summed.covariates(sizes_in(measures, summed, glm, scale))
+    columns = summed.covariates(sizes_in(measures, summed.modulators, glm, scale))
     return pd.DataFrame(columns, measures.index).add_prefix("signal_")
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 from bidsrl.core.algebra import HIGH_VIF
 from bidsrl.core.grid import Grid
 from bidsrl.core.records import Note
-from bidsrl.design.matrix import MISSED, Design
+from bidsrl.design.matrix import MISSED, Design, pooled_vif
 from bidsrl.inputs.segmentation import STRUCTURES
 from bidsrl.models.model import Model
 from bidsrl.report import behaviour_figures, brain_figures, design_figures
@@ -18,6 +18,7 @@ from bidsrl.report.volumes import Backdrop, Volume
 
 SHOWN_Z, BRIGHTEST_Z, MOST_REGIONS = 3.09, 8.0, 24
 GLANCE = "At a glance"
+HIGH_IN_A_RUN = f"Above {HIGH_VIF} is high, though a run with few such trials counts for little."
 
 
 class ParticipantPage(Page):
@@ -58,8 +59,9 @@ class ParticipantPage(Page):
         section, censored = self[f"GLM {glm}"], np.concatenate([design.censored for design in designs.values()])
         check = f"{censored.sum()} of {counted(len(censored), 'volume')} censored"
         vif = self._by_run({run: design.vif for run, design in designs.items()})
-        if len(largest := vif[~vif.index.astype(str).str.startswith(MISSED)].max(axis=1).dropna()):
-            check += f"; largest VIF of a regressor {largest.max():.1f} ({largest.idxmax()})"
+        pooled = pooled_vif(designs.values()).filter(regex=f"^(?!{MISSED})")
+        if len(pooled):
+            check += f"; largest VIF of a regressor over all runs {pooled.max():.1f} ({pooled.idxmax()})"
         self.checks[f"GLM {glm}"] = check
         if vif.empty:
             return
@@ -71,7 +73,7 @@ class ParticipantPage(Page):
         of_contrasts = self._by_run({run: table.set_index("contrast")["vif"] for run, table in contrasts.items()})
         for kind, table in (("regressor", vif), ("contrast", of_contrasts)):
             caption = f"The variance inflation factor (VIF) of each {kind}, after the filter, censoring and confounds."
-            section.table(table.rename_axis(kind).reset_index(), f"{caption} Above {HIGH_VIF} is high.")
+            section.table(table.rename_axis(kind).reset_index(), f"{caption} {HIGH_IN_A_RUN}")
 
     def _by_run(self, columns: dict[str, pd.Series]) -> pd.DataFrame:
         return pd.concat({self._short(run): own for run, own in columns.items()}, axis=1)
