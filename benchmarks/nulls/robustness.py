@@ -15,6 +15,7 @@ from bidsrl.pipeline.effects import design_for
 from bidsrl.regions.summaries import group_responses
 from bidsrl.regression.correction import correct
 from bidsrl.regression.correlation import PEARSON, SPEARMAN
+from bidsrl.report.robustness import CONVINCING
 from bidsrl.robustness.comparison import Likelihood, compare_models
 from bidsrl.robustness.estimates import GroupEffect
 from bidsrl.robustness.refit import Refit
@@ -41,7 +42,9 @@ def classical_p(group):
     """Give the p of least squares' usual F."""
     design = group.design
     reduced = design[:, ~group.tested.any(axis=0)]
-    full, without = (((group.main - one @ np.linalg.lstsq(one, group.main)[0]) ** 2).sum(0) for one in (design, reduced))
+    full, without = (
+        ((group.main - one @ np.linalg.lstsq(one, group.main)[0]) ** 2).sum(0) for one in (design, reduced)
+    )
     df = len(design) - design.shape[1]
     return stats.f.sf((without - full) / len(group.tested) / (full / df), len(group.tested), df)
 
@@ -169,8 +172,7 @@ def what_a_region_codes(random):
     for region, rows in places.items():
         table = compare_models(Likelihood(score[rows], information[rows]), list(refit.variants.models))
         learning = table.set_index("model").loc[list(MODELS)]
-        found[region] = (learning["protected_exceedance"] > 1 - ALPHA).any()
-        found[f"{region}, unprotected"] = (learning["exceedance"] > 1 - ALPHA).any()
+        found[region] = (learning["protected_exceedance"] >= CONVINCING).any()
     effects = refit.effects(list_contrasts(TASK, refit.trials, {}))["predictionError"]
     versions = {variant.name: effects[where] for variant, where in refit.variants.places()}
     for region in ("reward", "error"):
@@ -192,7 +194,9 @@ def reliability(random):
         "normal": covers(agreement(pd.DataFrame(normal), PEARSON), 2 / 3),
         "skewed": covers(agreement(pd.DataFrame(skewed), PEARSON), 2 / 3),
         "uneven": covers(agreement(pd.DataFrame(uneven), PEARSON), 2 / 3),
-        "ranks": covers(agreement(pd.DataFrame(np.exp(normal)), SPEARMAN), 2 * rank_correlation / (1 + rank_correlation)),
+        "ranks": covers(
+            agreement(pd.DataFrame(np.exp(normal)), SPEARMAN), 2 * rank_correlation / (1 + rank_correlation)
+        ),
     }
 
 
@@ -250,15 +254,13 @@ CASES = [
     Case(
         "what_a_region_codes",
         "30 people's time series, with the prediction errors of a slow and a fast learning model as rivals. A model is "
-        "favoured at a protected exceedance of 0.95.",
+        "favoured at a protected exceedance of 0.975.",
         what_a_region_codes,
         {
             "noise": false_positives("a model is favoured in noise", EXCEEDANCE),
             "habituating": false_positives("a model is favoured in a region that habituates", EXCEEDANCE),
             "reward": false_positives("a model is favoured in a region that codes only reward", EXCEEDANCE),
             "either": false_positives("a model is favoured where both are equally common", EXCEEDANCE),
-            "either, unprotected": for_comparison("x"),
-            "noise, unprotected": for_comparison("x"),
             "error": power("a model is favoured where everyone follows one"),
             "reward, outcome": false_positives("a prediction error in the reward region, in the variant `outcome`", P),
             "reward, main": for_comparison("the same without the outcome, which cannot tell the two apart"),

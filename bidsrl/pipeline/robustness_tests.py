@@ -13,15 +13,16 @@ import pandas as pd
 from bidsrl.core.problems import InputError
 from bidsrl.design.units import ContrastSum
 from bidsrl.pipeline.analyses import Analysis, Subject, is_primary
-from bidsrl.pipeline.effects import MEAN, columns_of, in_subset
+from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset
 from bidsrl.pipeline.group_regions import GroupRegions, measure_names
 from bidsrl.pipeline.measures import MODEL_FIT
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.robustness_series import Refitted
-from bidsrl.pipeline.signal_sizes import adjusted_design, sd_covariates, sizes_in
+from bidsrl.pipeline.signal_sizes import NEGLIGIBLE, adjusted_design, sd_covariates, sizes_in
 from bidsrl.robustness.estimates import GroupEffect
-from bidsrl.robustness.variants import MAIN
-from bidsrl.robustness.verdicts import FIT, OMISSION, VOXELWISE
+from bidsrl.robustness.shrinkage import less_signal_size
+from bidsrl.robustness.variants import DRAWS, GROUP, MAIN
+from bidsrl.robustness.verdicts import FIT, OMISSION, UNSHRUNK, VOXELWISE
 
 COLUMNS = ["region", "glm", "contrast", "effect", "variant", "estimate", "low", "high", "p", "analysis", "n", "unit"]
 FURTHER_COLUMNS = ["left_out", "note", "meaning", "primary"]
@@ -158,6 +159,7 @@ def _test(
                 row |= scaled.test(scaled.of(values.versions[places]))
             yield row
     if values.versions is not None:
+        yield {"variant": UNSHRUNK} | _unshrunk(effect, covariates, table.loc[people], values.main, summed, refitted)
         yield {"variant": VOXELWISE, "unit": 1.0} | group.test(group.of(values.voxelwise.to_numpy()[None]))
 
     if MODEL_FIT in columns_of([effect, *covariates]):
@@ -166,3 +168,25 @@ def _test(
         yield {"variant": FIT, "unit": 1.0} | group.test(group.adjusted(table.loc[people, MODEL_FIT].to_numpy(float)))
     slope, worst = group.least_favourable_omission()
     yield {"variant": OMISSION, "unit": 1.0, "left_out": people[worst].where(np.isfinite(slope.se))} | group.test(slope)
+
+
+def _unshrunk(
+    effect: str, covariates: list[str], table: pd.DataFrame, main: np.ndarray, summed: ContrastSum, refitted: Refitted
+) -> Rows:
+    """Test a difference between people against what the differences in their true signals could explain."""
+    variants = refitted.variants
+    modulator, *others = set(summed.sole_modulators)
+    if effect == MEAN or others or not modulator or variants.original.scale != "z":
+        return {"note": "It is for differences between people in one z-scored modulator."}
+    if idle := next(variant.idle for variant in variants.every if variant.name == DRAWS):
+        return {"note": idle}
+    sds = np.transpose([refitted.sizes[person].sd(modulator) for person in table.index])
+    by_variant = {variant.name: sds[places] for variant, places in variants.places()}
+    fitted = by_variant[MAIN][0]
+    at_group = by_variant[GROUP][0]
+    drawn = np.nan_to_num(by_variant[DRAWS])  # a flat signal has no SD
+    if drawn.std(axis=0).mean() < NEGLIGIBLE * fitted.mean():
+        return {"note": "The signal's SD hardly depends on the parameters."}
+    design = design_for(effect, covariates, table)
+    group = GroupEffect(design.table.to_numpy(), design.weights, main)
+    return {"unit": 1.0} | group.test(group.of(less_signal_size(main, fitted, at_group, drawn)[None]))

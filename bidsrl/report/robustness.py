@@ -9,7 +9,8 @@ from bidsrl.report.robustness_figures import forest
 from bidsrl.robustness.variants import MAIN, NO_MODEL, TIME
 from bidsrl.robustness.verdicts import ABSENT, FINDING, HOLDS, UNCERTAIN
 
-CONVINCING = 0.95  # protected exceedance
+# Of protected exceedance. Either of two equally common models can reach it, so together they do in 5% of studies.
+CONVINCING = 0.975
 KEY = (
     "An effect vanishes if it falls under half its size, by more than noise explains, and is no longer significant. It "
     "is imprecise if it loses significance otherwise, as it does when a further regressor is collinear with it."

@@ -13,6 +13,7 @@ from bidsrl.robustness import variants
 FINDING = ["region", "glm", "contrast", "effect", "analysis"]
 FAMILY = ["effect", "analysis"]
 VOXELWISE, FIT, OMISSION = "voxelwise", "model_fit", "leave_one_out"
+UNSHRUNK = "unshrunk_sd"
 HOLDS, SHRINKS, IMPRECISE, VANISHES, REVERSES = "holds", "shrinks", "imprecise", "vanishes", "reverses"
 ABSENT, APPEARS, DEPENDS, UNCERTAIN = "absent", "appears", "depends", "uncertain"
 MUCH_SMALLER = 0.5
@@ -27,6 +28,7 @@ WORDS = {
     variants.TIME: ("trial in block as a modulator", "time in the block"),
     variants.RESPONSE_TIME: ("response time as a modulator", "response time"),
     variants.OUTCOME: ("the outcome as a modulator", "the outcome itself, rather than its difference from expectation"),
+    UNSHRUNK: ("the signal's SD corrected for shrinkage", "differences in the signal's size that the fit understates"),
     VOXELWISE: ("the mean of the voxels' effects", "fitting the region as a whole"),
     FIT: ("model fit as a covariate", "how well the model fits each participant"),
     OMISSION: ("one participant left out", "one participant"),
