@@ -21,6 +21,7 @@ from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import discard_others
 from bidsrl.pipeline import robustness
 from bidsrl.pipeline.group import run_group
+from bidsrl.report.robustness import CONVINCING
 
 
 def simulate(folder: Path, seeds: int) -> None:
@@ -29,7 +30,7 @@ def simulate(folder: Path, seeds: int) -> None:
         out = folder / f"seed{seed}/out"
         check(write_study(out.with_name("bids"), seed), out)
         verdicts.append(read(out, Output.ROBUSTNESS_VERDICTS))
-        winners.append(read(out, Output.NEURAL_COMPARISON).query("protected_exceedance > 0.95"))
+        winners.append(read(out, Output.NEURAL_COMPARISON).query(f"protected_exceedance >= {CONVINCING}"))
         rows = read(out).set_index(["variant", "region", "effect"])
         main, maps = rows.loc["main"], rows.loc["voxelwise"]
         gaps.append(((main["estimate"] - maps["estimate"]) / (maps["high"] - maps["estimate"])).abs().max())

@@ -154,5 +154,20 @@ def check(root, out, study=None):
     return Checked(measures, notes, page.html("", "", []))
 
 
+def robust_slope(model, column=1):
+    """From statsmodels' fit: a slope, its HC2 error, and Bell and McCaffrey's degrees of freedom."""
+    design = model.model.exog
+    inverse = np.linalg.pinv(design)
+    maker = np.eye(len(design)) - design @ inverse
+    weighted = maker * inverse[column] / np.sqrt(np.diag(maker))
+    sizes = np.linalg.eigvalsh(weighted.T @ weighted)
+    return np.asarray(model.params)[column], np.asarray(model.HC2_se)[column], sizes.sum() ** 2 / (sizes**2).sum()
+
+
+def robust_p(model):
+    slope, se, df = robust_slope(model)
+    return 2 * stats.t.sf(abs(slope / se), df)
+
+
 def read(out, output=Output.ROBUSTNESS):
     return pd.read_csv(output.path(out), sep="\t")

@@ -9,7 +9,7 @@ from bidsrl.design.contrasts import list_contrasts
 from bidsrl.design.convolve import Timing, canonical_response, convolve, cosine_drifts, response_basis
 from bidsrl.design.defaults import default_modulators
 from bidsrl.design.estimation import plan_estimation
-from bidsrl.design.matrix import build_design, mark_shifted, task_columns
+from bidsrl.design.matrix import build_design, mark_shifted, pooled_vif, task_columns
 from bidsrl.design.modulators import describe_signals, heights_of, rescale
 from bidsrl.design.task import Event, Task
 from bidsrl.models.registry import MODELS
@@ -207,11 +207,23 @@ def test_doubtful_contrasts_are_refused(named, message):
         contrasts_of(table, ["value"], named, ("won", "right"))
 
 
+def test_a_run_with_few_trials_counts_for_little_in_the_vif():
+    table = trials()
+    few = table[:3].assign(value=[0.9, 0.91, 0.92])
+    designs = [design_of(rows, ["value"], scale="raw") for rows in (table.assign(value=table["value"] - 0.5), few)]
+    assert designs[1].vif["outcome_x_value"] > 100
+    columns = [design.filtered for design in designs]
+    precision = sum(1 / np.linalg.inv(one.T @ one)[1, 1] for one in columns)
+    expected = sum(one["outcome_x_value"] @ one["outcome_x_value"] for one in columns) / precision
+    assert pooled_vif(designs)["outcome_x_value"] == pytest.approx(expected)
+    assert expected < 5
+
+
 def test_default_modulators():
-    at_outcome = ["outcome", "prediction_error", "associability"]
+    at_outcome = ["prediction_error", "associability"]
     assert default_modulators(["cue", "outcome"], MODELS["hybrid"]) == {"cue": ["value"], "outcome": at_outcome}
     assert default_modulators(["trial"], MODELS["hybrid"]) == {"trial": at_outcome}
-    expected = {"cue": ["choice_probability"], "outcome": at_outcome[:2]}
+    expected = {"cue": ["choice_probability"], "outcome": at_outcome[:1]}
     assert default_modulators(["cue", "outcome", "press"], MODELS["rw"]) == expected
 
 

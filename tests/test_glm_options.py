@@ -86,6 +86,11 @@ def test_further_glms_and_events_leave_the_first_as_it_was(analysed, small_resul
         assert contents(analysed[1], pattern) == contents(small_results / "sub-01/func", pattern) != {}
 
 
+def test_fsl_gets_impulses_that_are_long_enough_for_its_bins(small_results):
+    events = np.loadtxt(only(small_results, "exports/main/sub-01/func/*run-1_ev-cue_gain.txt"))
+    assert set(events[:, 1]) == {0.1}
+
+
 def test_durations_splits_and_the_files_own_columns_reach_the_design(analysed):
     study, func = analysed
     runs = {run: read_tsv(only(study, f"sub-01/func/*run-{run}_events.tsv")) for run in (1, 2)}

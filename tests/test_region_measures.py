@@ -4,7 +4,9 @@ import shutil
 
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy import ndimage, stats
 from support import bidsrl_cli, edit_text, edit_tsv, only, read_tsv
 
@@ -13,7 +15,7 @@ own = { segmentation = "Right-Amygdala" }
 back = { centre = [0, -80, 0], radius = 30 }
 visual = { contrast = "cueOnset", within = "back", p = 0.01, min_size = 3 }
 reference = { contrast = "cueOnset", within = "back", p = 0.01, subset = "cohort == 'reference'" }
-symptom = { contrast = "outcomeLoss", effect = "caps", p = 0.05 }
+symptom = { contrast = "predictionErrorLoss", effect = "caps", p = 0.05 }
 """
 
 
@@ -50,33 +52,39 @@ def analysed(small_study, small_results, tmp_path_factory):
 
 def test_own_regions_are_each_participants_and_the_eigenvariates_are_most_peoples(analysed):
     study, out, measures = analysed
-    own, maps = volumes(study, "derivatives/fmriprep/sub-*/func/*run-1*dseg.nii.gz") == 54, effects(out, "outcomeLoss")
+    own, maps = (
+        volumes(study, "derivatives/fmriprep/sub-*/func/*run-1*dseg.nii.gz") == 54,
+        effects(out, "predictionErrorLoss"),
+    )
     assert len({mask.tobytes() for mask in own}) > 1
     means = [values[mask].mean() for values, mask in zip(maps, own, strict=False)]
-    np.testing.assert_allclose(measures["own_main_outcome_loss_mean"], [*means, np.nan])
+    np.testing.assert_allclose(measures["own_main_prediction_error_loss_mean"], [*means, np.nan])
     matrix = maps[:7, own.mean(axis=0) > 0.5]
     weights = np.linalg.svd(matrix)[2][0]
     expected = matrix @ weights * np.sign(weights.sum()) / len(weights) ** 0.5
-    np.testing.assert_allclose(measures["own_main_outcome_loss"], [*expected, np.nan])
+    np.testing.assert_allclose(measures["own_main_prediction_error_loss"], [*expected, np.nan])
     assert (
         read_tsv(out / "group/exclusions.tsv").query("scope == 'the regions own'")["participant_id"].item() == "sub-08"
     )
 
 
 def clusters_of(maps, within, least):
-    above = within & (stats.ttest_1samp(maps, 0, alternative="greater").pvalue < 0.01)
+    return large_clusters(within & (stats.ttest_1samp(maps, 0, alternative="greater").pvalue < 0.01), least)
+
+
+def large_clusters(above, least):
     labels = ndimage.label(above, ndimage.generate_binary_structure(3, 2))[0]
     return above & (np.bincount(labels.ravel())[labels] >= least)
 
 
 def test_a_region_is_made_without_a_participant_who_defines_it(analysed):
     _, out, measures = analysed
-    cue, other = effects(out, "cueOnset"), effects(out, "outcomeLoss")
+    cue, other = effects(out, "cueOnset"), effects(out, "predictionErrorLoss")
     back, visual, reference = (
         volumes(out, f"group/*desc-{name}_mask.nii.gz")[0] > 0 for name in ("back", "visual", "reference")
     )
     np.testing.assert_array_equal(visual, clusters_of(cue, back, 3))
-    for name, maps in (("outcome_loss", other), ("cue_onset", cue)):
+    for name, maps in (("prediction_error_loss", other), ("cue_onset", cue)):
         expected = [maps[row][clusters_of(np.delete(cue, row, 0), back, 3)].mean() for row in range(8)]
         np.testing.assert_allclose(measures[f"visual_main_{name}_mean"], expected)
     assert not np.allclose(expected, cue[:, visual].mean(axis=1))
@@ -92,7 +100,8 @@ def test_a_region_is_made_without_a_participant_who_defines_it(analysed):
     [
         ("amygdala_main_prediction_error_loss", "visual_main_cue_onset", "visual_main_cue_onset is circular"),
         ("contrasts = []", 'within = "visual"', ": mean (GLM main) is circular"),
-        ("amygdala_main_prediction_error_loss", "symptom_main_outcome_loss_mean", "loss_mean is circular"),
+        ("contrasts = []", 'within = "reference"\nmean = false\neffects = "caps"', "they are 4 of the 8 tested"),
+        ("amygdala_main_prediction_error_loss", "symptom_main_prediction_error_loss_mean", "loss_mean is circular"),
         ('"back", p = 0.01, subset', '"visual", p = 0.01, subset', "clusters of one map within those of another"),
         ("min_size = 3", 'covariates = "back_main_cue_onset"', "no column 'back_main_cue_onset'"),
         ("min_size = 3", "min_size = 3000", "no cluster of 3000 voxel(s)"),
@@ -103,6 +112,35 @@ def test_circular_and_empty_regions_are_refused(analysed, tmp_path, old, new, ph
     edit_text(study / "code/bidsrl.toml", old, new)
     result = bidsrl_cli(study, out, "group")
     assert (result.code, phrase in result.text) == (65, True), result.text
+
+
+def test_those_who_define_a_region_search_it_as_their_weighted_mean_gives_it(analysed, tmp_path):
+    study, out = (shutil.copytree(folder, tmp_path / folder.name) for folder in analysed[:2])
+    settings = 'contrasts = "valence"\nwithin = "visual"\nmean = false\neffects = "caps"\n'
+    settings += 'paired = { valence = "predictionErrorLoss - predictionErrorGain" }'
+    edit_text(study / "code/bidsrl.toml", "contrasts = []", settings)
+    assert bidsrl_cli(study, out, "group").code == 0
+    cue = effects(out, "cueOnset")
+    back = volumes(out, "group/*desc-back_mask.nii.gz")[0] > 0
+    weights = 1 / np.nanmean((cue - cue.mean(axis=0)) ** 2, axis=(1, 2, 3))
+    above = np.zeros_like(back)
+    for voxel in zip(*np.nonzero(back & np.isfinite(cue).all(axis=0)), strict=True):
+        above[voxel] = sm.WLS(cue[:, *voxel], np.ones(8), weights).fit().tvalues[0] > stats.t.isf(0.01, 7)
+    t = volumes(out, "group/*valence_effect-caps_stat-t_*.nii.gz")[0]
+    np.testing.assert_array_equal(np.isfinite(t), large_clusters(above, 3))
+
+    # The paired contrast is in one unit, and its test allows for that unit and for the ratio of the two SDs.
+    measures = read_tsv(out / "group/measures.tsv")
+    events = [pd.concat(map(read_tsv, one.glob("func/*modulators_events.tsv"))) for one in sorted(out.glob("sub-*/"))]
+    gain, loss = np.transpose([table.groupby("condition")["prediction_error"].std() for table in events])
+    np.testing.assert_allclose(measures["signal_sd_main_prediction_error_loss"], loss)
+    unit = stats.hmean([gain, loss])
+    voxel = tuple(np.argwhere(np.isfinite(t))[0])
+    per_unit = (
+        effects(out, "predictionErrorLoss")[:, *voxel] / loss - effects(out, "predictionErrorGain")[:, *voxel] / gain
+    )
+    design = sm.add_constant(np.column_stack([measures["caps"], unit, unit / loss]))
+    assert t[voxel] == pytest.approx(sm.OLS(unit * per_unit, design).fit().tvalues[1], rel=1e-3)
 
 
 def test_series_and_signal_quality_follow_from_the_image(study, tmp_path):
@@ -142,7 +180,9 @@ def test_series_and_signal_quality_follow_from_the_image(study, tmp_path):
 
 def test_with_no_region_named_each_participants_own_are_used(study, results):
     edit_text(study / "code/bidsrl.toml", 'amygdala = { mask = "amygdala_right.nii.gz" }', "")
-    edit_text(study / "code/bidsrl.toml", "amygdala_main_prediction_error_loss", "amygdala_right_main_outcome_loss")
+    edit_text(
+        study / "code/bidsrl.toml", "amygdala_main_prediction_error_loss", "amygdala_right_main_prediction_error_loss"
+    )
     edit_text(study / "code/bidsrl.toml", 'effects = ["caps"]', "contrasts = []")
     run_both(study, results)
     names = [f"{name}_{side}" for name in ("amygdala", "striatum", "hippocampus") for side in ("left", "right")]

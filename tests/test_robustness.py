@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from support import contents, edit_tsv
-from support_robustness import REGIONS, STUDY, check, read, write_study
+from support_robustness import REGIONS, STUDY, check, read, robust_p, robust_slope, write_study
 
 from bidsrl.outputs.names import Output
 
-VARIANTS = "main posterior_draws group_parameters model:kalman centred trial_in_block response_time voxelwise model_fit"
-VARIANTS = [*VARIANTS.split(), "leave_one_out"]
+VARIANTS = "main posterior_draws group_parameters model:kalman centred trial_in_block response_time outcome"
+VARIANTS = [*VARIANTS.split(), "unshrunk_sd", "voxelwise", "model_fit", "leave_one_out"]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,8 @@ def test_a_group_difference_that_is_only_in_the_signals_spread_is_exposed(two_gr
     plain = smf.ols("artefact_main_value_mean ~ group", checked.measures).fit()
     assert plain.pvalues.iloc[1] < 0.001
     rows, verdict = finding(out, "artefact", "group")
-    assert rows.loc["centred", "outcome"] in ("vanishes", "shrinks")
+    assert rows.loc["main", "estimate"] < 0.8 * plain.params.iloc[1]
+    assert set(rows.loc[["centred", "unshrunk_sd"], "outcome"]) <= {"vanishes", "shrinks"}
     assert "centred" in verdict.depends_on
     assert "z-scoring signals whose spread differs" in verdict.sentence
     assert any("depend on a choice of analysis" in note.text for note in checked.notes)
@@ -58,7 +60,7 @@ def test_a_planted_group_difference_survives_every_variant(two_groups):
     _, out, checked = two_groups
     rows, verdict = finding(out, "genuine", "group")
     assert list(rows.index) == VARIANTS
-    assert (rows["low"] > 0).all()
+    assert (rows["low"].drop("outcome") > 0).all()
     assert verdict.verdict == "holds"
     assert verdict.sentence in checked.html
 
@@ -79,8 +81,10 @@ def test_the_comparison_picks_what_generated_each_region(two_groups):
 @pytest.mark.parametrize("region", REGIONS)
 def test_the_main_variant_is_the_regression_of_the_regions_mean(two_groups, region):
     _, out, checked = two_groups
-    model, rows = smf.ols(f"{region}_main_value_mean ~ group", checked.measures).fit(), finding(out, region, "group")[0]
-    expected = [model.params.iloc[1], *model.conf_int().iloc[1]]
+    rows = finding(out, region, "group")[0]
+    model = smf.ols(f"{region}_main_value_mean ~ group + signal_sd_main_value", checked.measures).fit()
+    slope, se, df = robust_slope(model)
+    expected = [slope, *stats.t.interval(0.95, df, slope, se)]
     np.testing.assert_allclose(rows.loc["voxelwise", ["estimate", "low", "high"]].astype(float), expected, rtol=1e-8)
     # The maps have a noise model per voxel, and the series one for all regions.
     main = rows.loc["main", ["estimate", "low", "high"]].astype(float)
@@ -111,14 +115,12 @@ def test_further_analyses_and_regions_of_the_group_level(recheck):
     assert rows["note"].dropna().str.contains("only at the group level").all()
     assert verdict.variants == 2
     assert verdict.sentence.endswith("Its regressors were not varied.")
-    older, formula = measures[measures["age"] > 25], "I(2 * found_main_value_mean) ~ group + age"
+    older, formula = measures[measures["age"] > 25], "I(2 * found_main_value_mean) ~ group + age + signal_sd_main_value"
     without = [smf.ols(formula, older.drop(index=person)).fit() for person in older.index]
     expected = [smf.ols(formula + more, older).fit() for more in ("", " + model_fit")]
     expected.append(min(without, key=lambda model: model.tvalues.iloc[1]))
     for (_, row), model in zip(rows.dropna(subset="p").iterrows(), expected, strict=True):
-        np.testing.assert_allclose(
-            [row.estimate, row.p, row.n], [model.params.iloc[1], model.pvalues.iloc[1], model.nobs]
-        )
+        np.testing.assert_allclose([row.estimate, row.p, row.n], [model.params.iloc[1], robust_p(model), model.nobs])
     assert rows.loc["leave_one_out", "left_out"] == older.index[without.index(expected[-1])]
 
     circular = read(out).query("region == 'found' and effect == 'mean'")
@@ -129,8 +131,18 @@ def test_further_analyses_and_regions_of_the_group_level(recheck):
     paired = finding(out, "genuine", "group", "older", "twice")[0]
     assert paired.loc["main", "estimate"] == pytest.approx(paired.loc["voxelwise", "estimate"], rel=0.02)
     event = finding(out, "genuine", "mean", "older", "cueOnset")[0]
-    assert list(event["note"].dropna().index) == ["centred"]
+    assert list(event["note"].dropna().index) == ["centred", "outcome", "unshrunk_sd"]
     assert "no time series" in read(out, Output.RELIABILITY)["note"].iloc[-1]
+
+
+def test_a_paper_can_ask_for_no_covariate_and_a_mixed_sample_is_circular(recheck):
+    out, run = recheck
+    further = 'found = { contrast = "value", within = "genuine", p = 0.01, subset = "group == \'control\'" }'
+    measures = run(STUDY.replace("[group]", "[group]\nadjust_for_signal_sd = false") + further).measures
+    plain = smf.ols("artefact_main_value_mean ~ group", measures).fit()
+    assert finding(out, "artefact", "group")[0].loc["voxelwise", "p"] == pytest.approx(robust_p(plain))
+    assert measures["defines_found"].tolist() == (measures["group"] == "control").tolist()
+    assert read(out).query("region == 'found'")["note"].str.contains("circular").tolist() == [True, True]
 
 
 def test_an_unrelated_change_redoes_nothing_and_turning_it_off_leaves_nothing(recheck):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import stats
-from support_robustness import TR, VOLUMES, evoked, noise, play
+from support_robustness import TR, VOLUMES, evoked, noise, play, robust_p, robust_slope
 
 from bidsrl.design.contrasts import list_contrasts
 from bidsrl.design.convolve import Timing
@@ -23,6 +23,7 @@ from bidsrl.robustness.comparison import Likelihood, compare_models, log_evidenc
 from bidsrl.robustness.estimates import GroupEffect
 from bidsrl.robustness.refit import Refit
 from bidsrl.robustness.reliability import WITHIN_RUN, agreement, parameter_halves, region_halves
+from bidsrl.robustness.shrinkage import less_signal_size
 from bidsrl.robustness.signals import choose_draws
 from bidsrl.robustness.variants import Variants, added
 from bidsrl.robustness.verdicts import judge, summarise
@@ -78,6 +79,25 @@ def test_centred_effects_are_per_unit_of_signal():
     assert [refit.variants.why_idle(rival, [one]) for one in contrasts[:2]] == [None, "The model has no associability."]
 
 
+@pytest.mark.parametrize(("coded", "left"), [("outcome", 0), ("prediction_error", 1)])
+def test_the_outcome_variant_tells_reward_from_a_prediction_error(coded, left):
+    random = np.random.default_rng(0)
+    trials = play(0.3, random)[:70].assign(run="a", missed=False, onset_outcome=8 + 8.5 * np.arange(70))
+    trials = trials.assign(
+        prediction_error=trials["outcome"] - trials["value"], **{added("outcome"): trials["outcome"]}
+    )
+    task = Task((Event("outcome", {"prediction_error": "prediction_error"}),))
+    timing = Timing(VOLUMES, TR, 0.0)
+    columns = task_columns(task, trials, heights_of(trials, task.modulating, "z"), timing)
+    design = build_design(columns, timing, pd.DataFrame(), np.zeros(VOLUMES, bool), 128)
+    bold = evoked(trials["onset_outcome"], trials[[coded]]) + noise(random, (VOLUMES, 1), 0.001)
+    variants = Variants(task, False, "rw", {"rw": ["prediction_error"]}, 0, ["outcome"])
+    refit = Refit(variants, trials, trials, {"a": SeriesRun(design, bold)})
+    found = by_variant(refit, list_contrasts(task, trials, {}), "predictionError")
+    assert found["main"] > 0.3
+    assert found["outcome"] / found["main"] == pytest.approx(left, abs=0.02)
+
+
 def likelihoods(signals, gain):
     """Each of the series stands for a participant."""
     refit = participant(TASK, lambda rows: gain * rows[signals].sum(axis=1), series=2000, sd=1)[0]
@@ -104,7 +124,7 @@ def test_the_generating_model_wins_whatever_its_size_though_each_participant_is_
 
 
 def test_the_evidence_is_the_density_of_an_estimate_under_the_others_population():
-    estimates = np.random.default_rng(0).normal(1, 2, 10)
+    estimates = np.random.default_rng(0).normal(12, 2, 10)  # so far from 0 that everyone follows the model
     found = log_evidence(Likelihood(4 * estimates[:, None, None], np.full((10, 1, 1, 1), 4.0)))
     expected = stats.norm.logpdf(estimates[0], estimates[1:].mean(), estimates[1:].std())
     assert found[0, 0] == pytest.approx(expected - stats.norm.logpdf(estimates[0], 0, 0.5))
@@ -145,21 +165,27 @@ def test_draws_are_pooled_by_rubins_rules():
     effect, random = group(1)
     draws = effect.main + random.normal(size=(5, 25, 2))
     fits = [sm.OLS(draw[:, 1], effect.design).fit() for draw in draws]
-    slopes, within = np.array([fit.params[1] for fit in fits]), np.mean([fit.bse[1] ** 2 for fit in fits])
+    slopes, within = np.array([fit.params[1] for fit in fits]), np.mean([fit.HC2_se[1] ** 2 for fit in fits])
     total = within + 1.2 * slopes.var(ddof=1)
     missing = 1 - within / total
-    df = 1 / (missing**2 / 4 + 1 / (22 / 24 * 21 * (1 - missing)))
+    complete = robust_slope(fits[0])[2]
+    df = 1 / (missing**2 / 4 + 1 / ((complete + 1) / (complete + 3) * complete * (1 - missing)))
     found = effect.test(effect.of(draws))
     np.testing.assert_allclose(
         [found["low"][1], found["high"][1]], stats.t.interval(0.95, df, slopes.mean(), total**0.5)
     )
 
 
-def test_an_effect_of_several_columns_has_the_p_of_its_f_test():
+def test_an_effect_of_several_columns_has_scheffes_p_for_the_pattern_that_was_found():
     effect, _ = group(2)
     full, reduced = (sm.OLS(effect.main[:, 0], design).fit() for design in (effect.design, effect.design[:, [0, 3]]))
     found = effect.test(effect.of(effect.main[None]))
-    assert found["p"][0] == pytest.approx(full.compare_f_test(reduced)[1])
+    pattern = full.fittedvalues - reduced.fittedvalues
+    weights = np.linalg.pinv(effect.design) @ pattern @ effect.design.T @ effect.design
+    robust = full.get_robustcov_results("HC2").t_test(weights)
+    df = effect.of(effect.main[None]).df[0]
+    assert 3 < df < 21
+    assert found["p"][0] == pytest.approx(stats.f.sf(robust.tvalue.item() ** 2 / 2, 2, df))
     assert found["estimate"][0] == pytest.approx(np.sqrt((reduced.ssr - full.ssr) / 25))
     assert effect.test(effect.of(-effect.main[None]))["estimate"][0] == pytest.approx(-found["estimate"][0])
 
@@ -170,7 +196,7 @@ def test_someone_who_lacks_a_variant_is_left_out_of_it():
     values[3, 0] = np.nan
     found = effect.test(effect.of(values[None]))
     assert list(found["n"]) == [24, 25]
-    assert found["p"][0] == pytest.approx(sm.OLS(values[:, 0], effect.design, missing="drop").fit().pvalues[1])
+    assert found["p"][0] == pytest.approx(robust_p(sm.OLS(values[:, 0], effect.design, missing="drop").fit()))
 
 
 @pytest.mark.parametrize("joint", [False, True])
@@ -208,6 +234,25 @@ def test_verdicts_allow_for_units_and_for_lost_power(variant, outcome, verdict, 
     found = summarise(judged).iloc[0]
     assert (judged["outcome"].fillna("")[1], found.verdict) == (outcome, verdict)
     assert words in found.sentence
+
+
+def test_each_effect_is_a_family_of_its_own():
+    tables = [table_of(0.9, 0.25, region=f"r{n}") for n in range(4)]
+    p = [0.04, 0.5, 0.6, 0.9]
+    of_symptom = [table.assign(p=one) for table, one in zip(tables, p, strict=True)]
+    of_mean = [table.assign(effect="mean", p=1e-9) for table in tables]
+    verdicts = summarise(judge(pd.concat([*of_symptom, *of_mean], ignore_index=True), 0.05))
+    np.testing.assert_allclose(verdicts["q_fdr"][:4], stats.false_discovery_control(p))
+
+
+def test_shrunk_sds_are_restored_before_they_are_allowed_for():
+    random = np.random.default_rng(0)
+    patient = np.arange(20_000) % 2
+    true = 1 + 0.1 * (patient - 0.5) + random.normal(0, 0.0866, len(patient))  # its SD is 0.1
+    fitted = 1 + 0.2 * (random.normal(true, 0.2) - 1)
+    drawn = random.normal(fitted, 0.1 * np.sqrt(0.8), (20, len(true)))
+    left = less_signal_size(3 * true[:, None], fitted, np.ones(len(true)), drawn)[:, 0]
+    assert np.polyfit(patient, left, 1)[0] == pytest.approx(0, abs=0.03)  # it was 0.3
 
 
 def test_a_hundred_regions_give_a_few_plots_and_every_sentence():

@@ -22,7 +22,7 @@ from bidsrl.design.units import ContrastSum, SignalSizes, in_one_unit, signal_sd
 from bidsrl.models.registry import find_model
 from bidsrl.outputs.names import Output
 from bidsrl.pipeline.glm_plan import FirstLevel
-from bidsrl.pipeline.region_regressions import hold_to_signal_sizes
+from bidsrl.pipeline.region_regressions import qualified
 from bidsrl.pipeline.region_rows import RegionRows
 from bidsrl.pipeline.regression_plan import plan_regressions
 from bidsrl.pipeline.regression_rows import checked_models
@@ -141,12 +141,9 @@ def regression_rejects(formula, term, glm, table):
     member = plan_regressions({"a": Analysis(formula=formula)})[0].members[0]
     key = {"region": "a", "glm": glm.name, "contrast": glm.contrasts[0].label, "measure": "region"}
     regions = RegionRows({glm.name: glm}, table, pd.DataFrame([key]))
-
-    def run(member, rows):
-        return run_member(member, rows, checked_models(member, rows), 0)[0]
-
-    plain = run(member, table)
-    held = hold_to_signal_sizes(member, table, checked_models(member, table)[0], plain, regions, run)[0]
+    models = checked_models(member, table)
+    plain = run_member(member, table, models, 0)[0]
+    held = qualified(member, table, models[0], plain, regions, 0)[0]
     return [results[Output.REGRESSIONS].set_index("term")["p"][term] < ALPHA for results in (plain, held)]
 
 

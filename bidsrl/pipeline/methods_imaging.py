@@ -159,6 +159,11 @@ def describe_regions(methods: Methods, plan: Plan, responses: bool) -> None:
         "Effects were summarised by their mean, and by their first eigenvariate across participants, leaving out "
         "voxels under half of the participant's median brain intensity."
     )
+    if study.regressions and study.group.adjust_for_signal_sd:
+        say(
+            "Any regression that related a modulator's effect in a region to differences between participants was "
+            "fitted with and without the SD of each one's signal, and the larger p-value was reported."
+        )
     if responses:
         say("Event-related responses were finite impulse responses, for low and high values of each modulator.")
 

@@ -12,15 +12,26 @@ from bidsrl.core.problems import listing, refusal
 from bidsrl.core.records import Note
 from bidsrl.inputs.phenotype import Source
 from bidsrl.outputs.names import Output
+from bidsrl.pipeline.effects import MEAN
 from bidsrl.pipeline.group_regions import KEY, GroupRegions, defining_column, measure_names, search_label
 from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.region_values import RegionValues, coverage_notes, region_values
 from bidsrl.pipeline.signal_sizes import sd_descriptions, sd_measures
-from bidsrl.regions.definitions import Voxels, place
+from bidsrl.regions.definitions import Functional, Voxels, made_from, place
 from bidsrl.regions.summaries import first_component, group_responses
 
 LOW_AGREEMENT = 0.9
 EIGENVARIATE = ["n", "voxels", "coverage", "variance_explained", "correlation_with_mean"]
+
+
+def coming_measures(plan: Plan) -> list[str]:
+    """Name the columns that `measure_regions` will give."""
+    values = [name + ending for name in measure_names(plan).values() for ending in ("", "_mean")]
+    by_mean = {name for name, region in plan.study.regions.items() if region.contrast and region.effect == MEAN}
+    defined = [name for name, sources in made_from(plan.imaging.regions, Functional).items() if sources & by_mean]
+    sds = sd_descriptions(plan.imaging.glms) if plan.imaging.scans else {}
+    return [*values, *sds, *map(defining_column, defined)]
 
 
 def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str]) -> tuple[Source, list[Note]]:

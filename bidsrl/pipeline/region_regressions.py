@@ -4,7 +4,7 @@ A difference between people counts only if it also holds with the size of their 
 that leave each of a region's definers out depend on one another, so nothing that rests on their mean is tested.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,15 +13,13 @@ import pandas as pd
 from bidsrl.core.algebra import residuals
 from bidsrl.core.problems import InputError, listing
 from bidsrl.core.records import Note
-from bidsrl.outputs.names import Output
 from bidsrl.pipeline.region_rows import RegionRows
 from bidsrl.pipeline.regression_plan import Member
+from bidsrl.pipeline.regression_rows import checked_models
+from bidsrl.pipeline.regression_runs import Results, run_member
 from bidsrl.pipeline.regression_tables import REGION_LABELS, SUMMARIES
 from bidsrl.regression.formula import Formula, Term, Variable, term_name
 from bidsrl.regression.specification import Specification
-
-Results = dict[Output, pd.DataFrame]
-Rerun = Callable[[Member, pd.DataFrame], Results]
 
 P_VALUES = ["p", "jackknife_p_max"]
 LOWER_ENDS = ["low", "standardized_low"]
@@ -29,16 +27,28 @@ UPPER_ENDS = ["high", "standardized_high"]
 ALPHA = 0.05  # only for the note
 
 
-def hold_to_signal_sizes(
-    member: Member, rows: pd.DataFrame, model: Specification, results: Results, regions: RegionRows, rerun: Rerun
+def qualified(
+    member: Member, rows: pd.DataFrame, model: Specification, results: Results, regions: RegionRows, seed: int
 ) -> tuple[Results, list[Note]]:
-    """Give each test between people the larger of its p with and without the signals' sizes, and span both intervals."""
+    """Weaken or remove the p-values and intervals that a region's values cannot support."""
+    notes: list[Note] = []
+    if regions.adjust_for_signal_sd:
+        results, notes = _hold_to_signal_sizes(member, rows, model, results, regions, seed)
+    results, circular = _withhold_circular(member, rows, model, results, regions)
+    return results, notes + circular
+
+
+def _hold_to_signal_sizes(
+    member: Member, rows: pd.DataFrame, model: Specification, results: Results, regions: RegionRows, seed: int
+) -> tuple[Results, list[Note]]:
+    """Give each test between people the larger of its p with and without the sizes, and span both intervals."""
     sizes = {column: table for column, table in regions.sizes(member, rows).items() if len(table.columns)}
     terms = _terms_between_people(model.formula, sizes, rows)
     if not terms:
         return results, []
+    wider, wider_rows = _with_sizes(member, rows, sizes)
     try:
-        adjusted = rerun(*_with_sizes(member, rows, sizes))
+        adjusted = run_member(wider, wider_rows, checked_models(wider, wider_rows), seed)[0]
     except InputError as error:
         text = f"Regression {member.name} has no p-values between people: it fails with the signals' SDs added."
         return _withheld(results, model, terms), [Note(f"{text} {error.problems[0].cause}")]
@@ -53,7 +63,7 @@ def hold_to_signal_sizes(
     return weaker, []
 
 
-def withhold_circular(
+def _withhold_circular(
     member: Member, rows: pd.DataFrame, model: Specification, results: Results, regions: RegionRows
 ) -> tuple[Results, list[Note]]:
     """Remove the tests of the mean of a region's definers, against 0 or against other people."""

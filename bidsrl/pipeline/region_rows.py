@@ -13,7 +13,7 @@ from bidsrl.design.units import Modulator, compared_in, modulators_of, sole_modu
 from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.pipeline.group_regions import KEY, defining_column
 from bidsrl.pipeline.regression_plan import REGIONS, Member
-from bidsrl.pipeline.regression_tables import SUMMARIES
+from bidsrl.pipeline.regression_tables import SUMMARIES, Tables
 from bidsrl.pipeline.signal_sizes import not_redundant, sizes_in, varying
 
 
@@ -35,6 +35,13 @@ class RegionRows:
     measures: pd.DataFrame
     region_columns: pd.DataFrame
     with_sessions: Callable[[list[str]], list[str]] = list  # adds the measures that hold a column session by session
+    adjust_for_signal_sd: bool = True
+
+    @classmethod
+    def of(cls, tables: Tables) -> "RegionRows":
+        glms = {glm.name: glm for glm in tables.plan.imaging.glms}
+        adjust = tables.plan.study.group.adjust_for_signal_sd
+        return cls(glms, tables.measures, tables.region_columns, tables.with_sessions, adjust)
 
     def cells(self, member: Member, rows: pd.DataFrame) -> list[Cell]:
         found = []

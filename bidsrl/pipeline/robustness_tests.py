@@ -2,9 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -128,22 +126,21 @@ def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitte
 def _test(
     analysis: Analysis, subject: Subject, effect: str, table: pd.DataFrame, values: Values, refitted: Refitted
 ) -> Iterator[Rows]:
-    covariates, people = analysis.settings.covariates, values.voxelwise.index
+    covariates = analysis.settings.covariates
+    people = values.voxelwise.index
     summed = ContrastSum.of(subject.weights, refitted.contrasts.values())
-
-    @cache
-    def effect_at(scale: str) -> tuple[GroupEffect, str]:
-        """Set up the test of modulators on this scale, and say what a positive estimate means."""
-        sizes = sd_covariates(summed, subject.glm, scale, table) if analysis.adjust_for_signal_sd else None
-        design = adjusted_design(effect, covariates, table.loc[people], sizes)
-        return GroupEffect(design.table.to_numpy(), design.weights, values.main), design.meaning
-
+    scale = refitted.variants.original.scale
+    sizes = sd_covariates(summed, subject.glm, scale, table) if analysis.adjust_for_signal_sd else None
     try:
-        group, meaning = effect_at(refitted.variants.original.scale)
+        plain = design_for(effect, covariates, table.loc[people])
+        design = adjusted_design(effect, covariates, table.loc[people], sizes)
     except InputError as error:
         yield {"variant": MAIN, "n": len(people), "note": error.problems[0].cause}
         return
-    yield {"variant": MAIN, "unit": 1.0, "meaning": meaning} | group.test(group.of(values.main[None]))
+    group = GroupEffect(design.table.to_numpy(), design.weights, values.main)
+    # For the variants that ask what is left if brains respond on another scale, which the covariate would blur.
+    unadjusted = GroupEffect(plain.table.to_numpy(), plain.weights, values.main)
+    yield {"variant": MAIN, "unit": 1.0, "meaning": design.meaning} | group.test(group.of(values.main[None]))
 
     for variant, places in list(refitted.variants.places())[1:]:
         if values.versions is None or values.spreads is None:
@@ -153,13 +150,10 @@ def _test(
         else:
             used = np.isfinite(values.versions[places]).any(axis=2)
             unit = (values.spreads[places] * used).sum() / (values.spreads[0] * used).sum() if used.any() else 1.0
-            row = {"variant": variant.name, "unit": unit}
-            with suppress(InputError):  # it then has no estimate
-                scaled = effect_at(variant.versions[0].scale)[0]
-                row |= scaled.test(scaled.of(values.versions[places]))
-            yield row
+            tested = group if variant.versions[0].scale == scale else unadjusted
+            yield {"variant": variant.name, "unit": unit} | tested.test(tested.of(values.versions[places]))
     if values.versions is not None:
-        yield {"variant": UNSHRUNK} | _unshrunk(effect, covariates, table.loc[people], values.main, summed, refitted)
+        yield {"variant": UNSHRUNK} | _unshrunk(effect, unadjusted, people, summed, refitted)
         yield {"variant": VOXELWISE, "unit": 1.0} | group.test(group.of(values.voxelwise.to_numpy()[None]))
 
     if MODEL_FIT in columns_of([effect, *covariates]):
@@ -170,9 +164,7 @@ def _test(
     yield {"variant": OMISSION, "unit": 1.0, "left_out": people[worst].where(np.isfinite(slope.se))} | group.test(slope)
 
 
-def _unshrunk(
-    effect: str, covariates: list[str], table: pd.DataFrame, main: np.ndarray, summed: ContrastSum, refitted: Refitted
-) -> Rows:
+def _unshrunk(effect: str, group: GroupEffect, people: pd.Index, summed: ContrastSum, refitted: Refitted) -> Rows:
     """Test a difference between people against what the differences in their true signals could explain."""
     variants = refitted.variants
     modulator, *others = set(summed.sole_modulators)
@@ -180,13 +172,11 @@ def _unshrunk(
         return {"note": "It is for differences between people in one z-scored modulator."}
     if idle := next(variant.idle for variant in variants.every if variant.name == DRAWS):
         return {"note": idle}
-    sds = np.transpose([refitted.sizes[person].sd(modulator) for person in table.index])
+    sds = np.transpose([refitted.sizes[person].sd(modulator) for person in people])
     by_variant = {variant.name: sds[places] for variant, places in variants.places()}
     fitted = by_variant[MAIN][0]
     at_group = by_variant[GROUP][0]
     drawn = np.nan_to_num(by_variant[DRAWS])  # a flat signal has no SD
     if drawn.std(axis=0).mean() < NEGLIGIBLE * fitted.mean():
         return {"note": "The signal's SD hardly depends on the parameters."}
-    design = design_for(effect, covariates, table)
-    group = GroupEffect(design.table.to_numpy(), design.weights, main)
-    return {"unit": 1.0} | group.test(group.of(less_signal_size(main, fitted, at_group, drawn)[None]))
+    return {"unit": 1.0} | group.test(group.of(less_signal_size(group.main, fitted, at_group, drawn)[None]))

@@ -72,7 +72,7 @@ def _following(people: Likelihood) -> np.ndarray:
     If populations were estimated from everyone alike, the model that better mimics its rival would pass for commoner.
     """
     shares = np.ones(people.score.shape[:2])
-    counts = np.ones(shares.shape[1] + 1)  # the last is of those who follow no model
+    counts = np.ones(people.score.shape[1] + 1)  # the last is of those who follow no model
     for _ in range(ROUNDS):
         evidence = np.pad(_integrated(people, *_population(people, shares)), ((0, 0), (0, 1)))
         belonging = special.softmax(evidence + np.log(counts), axis=1)

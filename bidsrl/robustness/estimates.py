@@ -48,9 +48,9 @@ class GroupEffect:
         estimate, se, df, n = np.stack([_slope(own, self.design, self.contrasts) for own in versions], axis=1)
         if len(versions) == 1:
             return Slope(estimate[0], se[0], df[0], n[0])
-        # `pool` takes its rows for the coefficients of one model, and counts the degrees of freedom accordingly.
-        rest = {"n": df.min(axis=0) + df.shape[1], "standardized": np.nan, "vif": np.nan}
-        pooled = pool([pd.DataFrame({"estimate": e, "se": s} | rest) for e, s in zip(estimate, se, strict=True)])
+        rest = {"standardized": np.nan, "vif": np.nan}
+        tables = [pd.DataFrame({"estimate": e, "se": s} | rest) for e, s in zip(estimate, se, strict=True)]
+        pooled = pool(tables, df.min(axis=0))
         return Slope(pooled["estimate"].to_numpy(), pooled["se"].to_numpy(), pooled["df"].to_numpy(), n.min(axis=0))
 
     def adjusted(self, covariate: np.ndarray) -> Slope:

@@ -107,5 +107,5 @@ def measure(
         runs = [(fits[run], list(parts)) for run, parts in plan.weights.items()]
         maps, own = fixed_effects(runs, plan.parts, plan.combination), slice(index, None, len(contrasts))
         effect[:, index], variance[:, index] = maps["effect"][own], maps["variance"][own]
-        vif[index] = max(designs[run].vif[contrasts[index].regressors[0].name] for run in plan.weights)
+        vif[index] = plan.vif(designs)
     return Measured(effect, variance, vif)

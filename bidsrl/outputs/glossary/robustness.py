@@ -41,7 +41,7 @@ COLUMNS: dict[Output, dict[str, str]] = {
         "model": "The learning model whose signals are the modulators; `none` is the GLM without them, and "
         "`trial_in_block` has that count in their place.",
         "frequency": "The expected share of the population whose region follows the model.",
-        "protected_exceedance": "The probability that the model is the commonest, allowing that all may be equally common.",
+        "protected_exceedance": "The probability that the model is the commonest, allowing that none may be.",
         "log_evidence": "The participants' mean cross-validated log evidence, less that of `none`.",
         "se": "The standard error of that mean.",
         "n": "The participants compared.",
