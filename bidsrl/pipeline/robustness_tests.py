@@ -76,9 +76,7 @@ def estimate_variants(regions: GroupRegions, measures: pd.DataFrame, refitted: M
                 }
                 primary = is_primary(plan.study.group, analysis.name, subject, effect)
                 complete = table[columns_of([effect, *analysis.settings.covariates])].dropna().index
-                circular = [
-                    region for region in plan.imaging.regions if _is_circular(regions, region, effect, complete)
-                ]
+                circular = [name for name in plan.imaging.regions if _is_circular(regions, name, effect, complete)]
                 refused: Rows = {"variant": MAIN, "note": CIRCULAR, "primary": False}
                 tables += [pd.DataFrame([{"region": region} | names | refused]) for region in circular]
                 for sample in (sample for own in values for sample in own.without(circular).by_sample(complete)):

@@ -94,7 +94,7 @@ class Simulation:
         kept["model"] = settings.model_dump(exclude_unset=True, exclude={"frozen", "groups"})
         study, random = Study.model_validate(kept | {"task": task}), np.random.default_rng(self.seed)
         error = camel_case("prediction_error", behaviour.conditions[0])
-        coding = Coding([Planted(error, AMYGDALA, 2.0, 2.0), Planted(error, STRIATUM, 2.5)], sign=1)
+        coding = Coding([Planted(error, AMYGDALA, 3.5, 2.0), Planted(error, STRIATUM, 2.5)], sign=1)
         cohort = draw_cohort(behaviour.participants, coding.sign, random)
         self._plant(study, behaviour, fitted.signals, fitted.parameters, cohort, coding, random, progress)
 

@@ -158,8 +158,8 @@ TASKS = {
         study={"model": {"name": "associability", "outcome_scale": 100}},
         coding=Coding(
             [
-                Planted("associabilityLoss", AMYGDALA, 2.0, 2.0),
-                Planted("associabilityLoss", INSULA, 2.0, 2.0),
+                Planted("associabilityLoss", AMYGDALA, 3.5, 2.0),
+                Planted("associabilityLoss", INSULA, 3.5, 2.0),
                 Planted("predictionErrorLoss", STRIATUM, 2.5),
             ],
             sign=1,
@@ -174,9 +174,9 @@ TASKS = {
         study={"model": {"name": "hybrid"}},
         coding=Coding(
             [
-                Planted("value", AMYGDALA, 2.0, 2.0),
+                Planted("value", AMYGDALA, 3.5, 2.0),
                 Planted("value", CINGULATE, 2.5),
-                Planted("associability", STRIATUM, 2.5, 2.0),
+                Planted("associability", STRIATUM, 3.5, 2.0),
                 Planted("predictionError", STRIATUM, 3.0),
                 Planted("cueOnset", AMYGDALA, 3.0),
             ],
