@@ -51,10 +51,12 @@ def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str
         descriptions[name] = f"The first eigenvariate, across participants, of {what}."
         descriptions[f"{name}_mean"] = f"The mean of {what}, over the participant's own voxels with signal."
     table = step.kept("measures").set_index("participant_id").join(sds, how="outer")
+    marks = {}
     for region in regions.plan.imaging.regions:
         if people := regions.left_out_of(region):
-            table[defining_column(region)] = table.index.isin(people).astype(int)
+            marks[defining_column(region)] = table.index.isin(people).astype(int)
             descriptions[defining_column(region)] = f"1 if the participant is in the group whose mean defines {region}."
+    table = table.join(pd.DataFrame(marks, table.index))
     return Source(step.root, table, descriptions), [*regions.notes, *step.notes]
 
 

@@ -83,8 +83,9 @@ def _withhold_circular(
         compares_means = any(term not in rival.terms for rival in member.formulas[1:] for term in means)
         testing = {output: table for output, table in results.items() if compares_means or "term" in table}
         results = results | _withheld(testing, model, means)
-        text = f"Regression {member.name} has no p-value for its intercept or any difference within people"
-        notes.append(Note(f"{text}: its participants' own maps define the region."))
+        if testing:
+            text = f"Regression {member.name} has no p-value for its intercept or any difference within people"
+            notes.append(Note(f"{text}: its participants' own maps define the region."))
     return results, notes
 
 
