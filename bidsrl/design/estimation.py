@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bidsrl.core.algebra import independent_rows
-from bidsrl.design.contrasts import Contrast, Row, Term
+from bidsrl.design.contrasts import Contrast, Row
 from bidsrl.design.matrix import Design
 
 
@@ -23,15 +23,26 @@ class Estimation:
     def possible(self) -> bool:
         return set(self.parts) == {part for own in self.weights.values() for part in own}
 
+    def vif(self, designs: Mapping[str, Design]) -> float:
+        """Give the largest VIF of a part, with the runs combined by precision."""
+        vifs = []
+        for part in self.parts:
+            variances = [designs[run].variances(parts[part]) for run, parts in self.weights.items() if part in parts]
+            actual, uncorrelated = (1 / np.array(variances)).sum(axis=0)
+            vifs.append(uncorrelated / actual)
+        return max(vifs)
+
 
 def plan_estimation(contrast: Contrast, designs: Mapping[str, Design]) -> Estimation:
     """From whole rows if the runs allow; else term by term, as when each condition has runs of its own."""
     whole = _estimation(list(contrast.rows), np.eye(len(contrast.rows)), designs)
-    terms = list(dict.fromkeys(term.regressors for row in contrast.rows for term in row))
-    combination = [[sum(t.weight for t in row if t.regressors == own) for own in terms] for row in contrast.rows]
+    terms = list(dict.fromkeys(term._replace(weight=1.0) for row in contrast.rows for term in row))
+    combination = [
+        [sum(one.weight for one in row if one.regressors == term.regressors) for term in terms] for row in contrast.rows
+    ]
     if whole.possible or len(terms) == 1:
         return whole
-    by_term = _estimation([(Term(1.0, own),) for own in terms], np.array(combination), designs)
+    by_term = _estimation([(term,) for term in terms], np.array(combination), designs)
     return by_term if by_term.possible else whole
 
 

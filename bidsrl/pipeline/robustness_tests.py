@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from bidsrl.core.problems import InputError
+from bidsrl.design.units import ContrastSum
 from bidsrl.pipeline.analyses import Analysis, Subject, is_primary
 from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset
 from bidsrl.pipeline.group_regions import GroupRegions, measure_names
 from bidsrl.pipeline.measures import MODEL_FIT
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.robustness_series import Refitted
+from bidsrl.pipeline.signal_sizes import NEGLIGIBLE, adjusted_design, sd_covariates, sizes_in
 from bidsrl.robustness.estimates import GroupEffect
-from bidsrl.robustness.variants import MAIN
-from bidsrl.robustness.verdicts import FIT, OMISSION, VOXELWISE
+from bidsrl.robustness.shrinkage import less_signal_size
+from bidsrl.robustness.variants import DRAWS, GROUP, MAIN
+from bidsrl.robustness.verdicts import FIT, OMISSION, UNSHRUNK, VOXELWISE
 
 COLUMNS = ["region", "glm", "contrast", "effect", "variant", "estimate", "low", "high", "p", "analysis", "n", "unit"]
 FURTHER_COLUMNS = ["left_out", "note", "meaning", "primary"]
@@ -73,7 +76,7 @@ def estimate_variants(regions: GroupRegions, measures: pd.DataFrame, refitted: M
                 }
                 primary = is_primary(plan.study.group, analysis.name, subject, effect)
                 complete = table[columns_of([effect, *analysis.settings.covariates])].dropna().index
-                circular = [r for r in plan.imaging.regions if effect == MEAN and regions.defined_by(r) & set(complete)]
+                circular = [name for name in plan.imaging.regions if _is_circular(regions, name, effect, complete)]
                 refused: Rows = {"variant": MAIN, "note": CIRCULAR, "primary": False}
                 tables += [pd.DataFrame([{"region": region} | names | refused]) for region in circular]
                 for sample in (sample for own in values for sample in own.without(circular).by_sample(complete)):
@@ -88,6 +91,14 @@ def estimate_variants(regions: GroupRegions, measures: pd.DataFrame, refitted: M
     return table.sort_values("region", key=lambda names: names.map(order), kind="stable", ignore_index=True)
 
 
+def _is_circular(regions: GroupRegions, region: str, effect: str, people: pd.Index) -> bool:
+    """Whether the test rests on the mean of values that each leave one of the region's definers out."""
+    if effect == MEAN:
+        return bool(regions.defined_by(region).intersection(people))
+    left_out = people.isin(regions.left_out_of(region))
+    return bool(left_out.any() and not left_out.all())
+
+
 def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitted) -> Iterator[Values]:
     """For the regions that have time series, and for the others.
 
@@ -95,13 +106,16 @@ def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitte
     """
     names, regions, weights = measure_names(plan), list(plan.imaging.regions), subject.weights
     terms = [table[[f"{names[region, subject.glm, label]}_mean" for region in regions]] for label in weights]
-    voxelwise = np.tensordot(list(weights.values()), [term.to_numpy(float) for term in terms], 1)
+    summed = ContrastSum.of(weights, refitted.contrasts.values())
+    by_person = summed.in_one_unit(sizes_in(table, summed.modulators, subject.glm, refitted.variants.original.scale))
+    voxelwise = np.einsum("tp,tpr->pr", list(by_person.values()), [term.to_numpy(float) for term in terms])
     means = pd.DataFrame(voxelwise, table.index, regions)
     versions = np.full((len(refitted.variants.versions), len(table), len(refitted.regions)), np.nan)
     spreads = np.full(versions.shape[:2], np.nan)
     for place, person in enumerate(table.index):
         if set(weights) <= set(own := refitted.effects.get(person, {})):
-            versions[:, place] = sum(weight * own[label] for label, weight in weights.items())
+            by_version = summed.in_one_unit(refitted.sizes[person])
+            versions[:, place] = sum(weight[:, None] * own[label] for label, weight in by_version.items())
             spreads[:, place] = sum(abs(weight) * refitted.spreads[person][label] for label, weight in weights.items())
     yield Values(means[refitted.regions], versions, spreads)
     yield Values(means.drop(columns=refitted.regions))
@@ -110,26 +124,34 @@ def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitte
 def _test(
     analysis: Analysis, subject: Subject, effect: str, table: pd.DataFrame, values: Values, refitted: Refitted
 ) -> Iterator[Rows]:
-    covariates, people = analysis.settings.covariates, values.voxelwise.index
+    covariates = analysis.settings.covariates
+    people = values.voxelwise.index
+    summed = ContrastSum.of(subject.weights, refitted.contrasts.values())
+    scale = refitted.variants.original.scale
+    sizes = sd_covariates(summed, subject.glm, scale, table) if analysis.adjust_for_signal_sd else None
     try:
-        design = design_for(effect, covariates, table.loc[people])
+        plain = design_for(effect, covariates, table.loc[people])
+        design = adjusted_design(effect, covariates, table.loc[people], sizes)
     except InputError as error:
         yield {"variant": MAIN, "n": len(people), "note": error.problems[0].cause}
         return
     group = GroupEffect(design.table.to_numpy(), design.weights, values.main)
+    # For the variants that ask what is left if brains respond on another scale, which the covariate would blur.
+    unadjusted = GroupEffect(plain.table.to_numpy(), plain.weights, values.main)
     yield {"variant": MAIN, "unit": 1.0, "meaning": design.meaning} | group.test(group.of(values.main[None]))
 
-    contrasts = [refitted.contrasts[label] for label in subject.weights]
     for variant, places in list(refitted.variants.places())[1:]:
         if values.versions is None or values.spreads is None:
             yield {"variant": variant.name, "note": NO_SERIES}
-        elif why := refitted.variants.why_idle(variant, contrasts):
+        elif why := refitted.variants.why_idle(variant, summed.contrasts):
             yield {"variant": variant.name, "note": why}
         else:
             used = np.isfinite(values.versions[places]).any(axis=2)
             unit = (values.spreads[places] * used).sum() / (values.spreads[0] * used).sum() if used.any() else 1.0
-            yield {"variant": variant.name, "unit": unit} | group.test(group.of(values.versions[places]))
+            tested = group if variant.versions[0].scale == scale else unadjusted
+            yield {"variant": variant.name, "unit": unit} | tested.test(tested.of(values.versions[places]))
     if values.versions is not None:
+        yield {"variant": UNSHRUNK} | _unshrunk(effect, unadjusted, people, summed, refitted)
         yield {"variant": VOXELWISE, "unit": 1.0} | group.test(group.of(values.voxelwise.to_numpy()[None]))
 
     if MODEL_FIT in columns_of([effect, *covariates]):
@@ -138,3 +160,21 @@ def _test(
         yield {"variant": FIT, "unit": 1.0} | group.test(group.adjusted(table.loc[people, MODEL_FIT].to_numpy(float)))
     slope, worst = group.least_favourable_omission()
     yield {"variant": OMISSION, "unit": 1.0, "left_out": people[worst].where(np.isfinite(slope.se))} | group.test(slope)
+
+
+def _unshrunk(effect: str, group: GroupEffect, people: pd.Index, summed: ContrastSum, refitted: Refitted) -> Rows:
+    """Test a difference between people against what the differences in their true signals could explain."""
+    variants = refitted.variants
+    modulator, *others = set(summed.sole_modulators)
+    if effect == MEAN or others or not modulator or variants.original.scale != "z":
+        return {"note": "It is for differences between people in one z-scored modulator."}
+    if idle := next(variant.idle for variant in variants.every if variant.name == DRAWS):
+        return {"note": idle}
+    sds = np.transpose([refitted.sizes[person].sd(modulator) for person in people])
+    by_variant = {variant.name: sds[places] for variant, places in variants.places()}
+    fitted = by_variant[MAIN][0]
+    at_group = by_variant[GROUP][0]
+    drawn = np.nan_to_num(by_variant[DRAWS])  # a flat signal has no SD
+    if drawn.std(axis=0).mean() < NEGLIGIBLE * fitted.mean():
+        return {"note": "The signal's SD hardly depends on the parameters."}
+    return {"unit": 1.0} | group.test(group.of(less_signal_size(group.main, fitted, at_group, drawn)[None]))

@@ -9,7 +9,8 @@ from bidsrl.report.robustness_figures import forest
 from bidsrl.robustness.variants import MAIN, NO_MODEL, TIME
 from bidsrl.robustness.verdicts import ABSENT, FINDING, HOLDS, UNCERTAIN
 
-CONVINCING = 0.95  # protected exceedance
+# Of protected exceedance. Either of two equally common models can reach it, so together they do in 5% of studies.
+CONVINCING = 0.975
 KEY = (
     "An effect vanishes if it falls under half its size, by more than noise explains, and is no longer significant. It "
     "is imprecise if it loses significance otherwise, as it does when a further regressor is collinear with it."
@@ -43,7 +44,8 @@ def add_findings(
         section.heading(f"{finding.region}, {finding.contrast}: {finding.effect} ({where})")
         section.text(finding.sentence)
         caption = f"Estimates with 95% intervals. A positive one means that {finding.meaning}."
-        caption += f" Corrected over all {len(verdicts)} tests, the main one has q = {finding.q_fdr:.2g}."
+        family = ((verdicts["effect"] == finding.effect) & (verdicts["analysis"] == finding.analysis)).sum()
+        caption += f" Corrected over the {family} tests of this effect, the main one has q = {finding.q_fdr:.2g}."
         section.figure(forest(by_finding.get_group(tuple(getattr(finding, name) for name in FINDING))), caption)
     if len(rest := shown[plots:]):
         section.heading("Further findings")
