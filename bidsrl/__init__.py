@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bidsrl.inference.from_images import second_level
     from bidsrl.models.evaluate import evaluate
     from bidsrl.models.model import Model, Parameter, Range
+    from bidsrl.pipeline.parameter_terms import regress_parameters
     from bidsrl.regions.summaries import eigenvariate
     from bidsrl.regression.comparison import compare_regressions
     from bidsrl.regression.correlation import correlate
@@ -31,6 +32,7 @@ __all__ = [
     "mediate",
     "regress",
     "regress_imputed",
+    "regress_parameters",
     "second_level",
     "select_models",
 ]
@@ -48,6 +50,7 @@ _HOMES = {
     "fit": "fitting.fit",
     "mediate": "regression.mediation",
     "regress_imputed": "regression.imputation",
+    "regress_parameters": "pipeline.parameter_terms",
     "regress": "regression.linear",
     "second_level": "inference.from_images",
     "select_models": "fitting.selection",
