@@ -5,7 +5,7 @@ too, and their information says by how much. Dividing by it leaves, to first ord
 that is unrelated to all of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -89,12 +89,15 @@ def widened(
     return np.where(estimate < 0, -far, near), np.where(estimate < 0, -near, far)
 
 
-def unmix_fit(model: Model, fit: Fit, seed: int) -> Unmixed:
+def unmix_fit(model: Model, fit: Fit, seed: int, nuisance: Sequence[str] = ()) -> Unmixed:
     """Unmix a fit's parameters, under one population for each condition that is fitted afresh to its trials.
 
     So neither the fit's method, priors or groups, nor a population frozen from other people, enters a test.
+    `nuisance` names further parameters of the model to allow for, which the fit left out.
     """
-    freed = [NOISE] if _hides_choice_noise(fit) else []
+    freed = [name for name in nuisance if name not in fit.free]
+    if _hides_choice_noise(fit):
+        freed.append(NOISE)
     held = {name: value for name, value in fit.fixed.items() if name not in freed}
     setup = set_up(model, arrange(fit.signals, model, fit.scaling), held, [*fit.free, *freed], fit.shared)
     prior, posterior = marginal_fit(setup, seed)

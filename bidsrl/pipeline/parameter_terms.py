@@ -23,10 +23,11 @@ if TYPE_CHECKING:
 class ParameterTerms:
     """Puts unmixed values in the place of a fit's estimates. They are computed once, when a test first needs them."""
 
-    def __init__(self, model: Model, fit: Fit, seed: int) -> None:
+    def __init__(self, model: Model, fit: Fit, seed: int, nuisance: Sequence[str] = ()) -> None:
         self.model = model
         self.fit = fit
         self.seed = seed
+        self.nuisance = nuisance  # parameters to allow for that the fit left out, such as perseveration
         self._name_of_row = pd.Index(column_names(fit.parameters))
         self.names = list(self._name_of_row.unique())
         sessions = fit.parameters["session"].dropna().unique() if "session" in fit.parameters else []
@@ -89,7 +90,7 @@ class ParameterTerms:
     def _unmixed(self) -> "Unmixed":
         from bidsrl.fitting.unmixing import unmix_fit
 
-        return unmix_fit(self.model, self.fit, self.seed)
+        return unmix_fit(self.model, self.fit, self.seed, self.nuisance)
 
 
 def regress_parameters(
