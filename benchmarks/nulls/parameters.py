@@ -5,6 +5,7 @@ serves several draws of the symptoms, given the true parameters.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 from scipy import special, stats
 
 import bidsrl
+from bidsrl.core.fit import Fit
 from bidsrl.models.registry import find_model
 from bidsrl.models.sample import sample_choices, sample_responses
 from bidsrl.outputs.names import Output
@@ -185,8 +187,7 @@ def correlated(random: Random) -> Outcomes:
     return averaged(lambda: unrelated_to_rate(analyst, shifted.people()) | rate_slopes(analyst, rate, random))
 
 
-def two_stages(random: Random) -> Outcomes:
-    shifted = Shifted(PEOPLE, 0.75, random)
+def associability_trials(shifted: Shifted, random: Random) -> pd.DataFrame:
     truth = {
         "learning_rate": special.expit(random.normal(0.8, 0.6, len(PEOPLE))),
         "associability_weight": special.expit(random.normal(-0.5, 0.7, len(PEOPLE))),
@@ -194,7 +195,19 @@ def two_stages(random: Random) -> Outcomes:
         "sensitivity": random.lognormal(0.06, 0.2, len(PEOPLE)),
         "inverse_temperature": np.exp(1.5 + SHIFT * shifted.values),
     }
-    analyst = Analyst(play("associability", pd.DataFrame(truth, PEOPLE), random), "associability", two_stage=True)
+    return play("associability", pd.DataFrame(truth, PEOPLE), random)
+
+
+@cache
+def earlier_two_stages() -> Fit:
+    random = np.random.default_rng(0)
+    trials = associability_trials(Shifted(PEOPLE, 0.75, random), random)
+    return bidsrl.fit(trials, "associability", "map", outcome_scale=1, two_stage=True)
+
+
+def two_stages(random: Random) -> Outcomes:
+    shifted = Shifted(PEOPLE, 0.75, random)
+    analyst = Analyst(associability_trials(shifted, random), "associability", frozen=earlier_two_stages())
 
     def outcomes() -> Outcomes:
         people = shifted.people()
@@ -239,10 +252,8 @@ def sessions(random: Random) -> Outcomes:
     return averaged(outcomes)
 
 
-def responses(random: Random) -> Outcomes:
-    shifted = Shifted(PEOPLE[:54], 1, random)
+def hybrid_trials(shifted: Shifted, noise: np.ndarray, random: Random) -> pd.DataFrame:
     count = len(shifted.index)
-    noise = random.normal(size=count)
     truth = {
         "learning_rate": special.expit(random.normal(-0.6, 0.5, count)),
         "associability_weight": special.expit(random.normal(-1.4, 0.5, count)),
@@ -256,8 +267,19 @@ def responses(random: Random) -> Outcomes:
     trials["cue"] = random.choice(["a", "b"], len(trials))
     reinforced = trials["cue"] == np.where(trials["trial"] < 30, "a", "b")
     trials["outcome"] = (reinforced & (random.random(len(trials)) < 1 / 3)) * 1.0
-    trials = sample_responses(trials, "hybrid", long_form(pd.DataFrame(truth, shifted.index)), random)
-    analyst = Analyst(trials, "hybrid")
+    return sample_responses(trials, "hybrid", long_form(pd.DataFrame(truth, shifted.index)), random)
+
+
+@cache
+def earlier_responses() -> Fit:
+    random = np.random.default_rng(0)
+    return bidsrl.fit(hybrid_trials(Shifted(PEOPLE[:54], 1, random), random.normal(size=54), random), "hybrid", "map")
+
+
+def responses(random: Random) -> Outcomes:
+    shifted = Shifted(PEOPLE[:54], 1, random)
+    noise = random.normal(size=54)
+    analyst = Analyst(hybrid_trials(shifted, noise, random), "hybrid", frozen=earlier_responses())
 
     def outcomes() -> Outcomes:
         people = shifted.people().assign(score=related(noise, 0.5, random))
@@ -306,8 +328,8 @@ CASES = [
     ),
     Case(
         "two_stages",
-        "68 people make 60 choices as `associability`, whose parameters are hard to tell apart, and are fitted in two "
-        "stages. A skewed symptom raises only their inverse temperature, which the fit holds fixed.",
+        "68 people make 60 choices as `associability`, whose parameters are hard to tell apart, under a population "
+        "frozen from a fit in two stages. A skewed symptom raises only the inverse temperature, which is fixed.",
         two_stages,
         {
             **UNRELATED_TO_RATE,
@@ -332,8 +354,8 @@ CASES = [
     ),
     Case(
         "responses",
-        "54 people respond to 60 cues as `hybrid`. A skewed symptom raises only their slope on value and their noise. "
-        "A `score` goes with the noise, which trades off with no other parameter.",
+        "54 people respond to 60 cues as `hybrid`, under a frozen population. A skewed symptom raises only their slope "
+        "on value and their noise. A `score` goes with the noise, which trades off with no other parameter.",
         responses,
         {
             **UNRELATED_TO_RATE,
