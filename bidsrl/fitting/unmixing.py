@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from bidsrl.core.fit import Fit
 from bidsrl.fitting.marginal import Prior, marginal_fit, population_sums
@@ -71,7 +72,8 @@ class Unmixed:
         raw = self.prior.mean.T[..., None] + spread.T[..., None] * nodes
         with jax.enable_x64():
             natural = np.asarray(self.setup.likelihood.natural(raw.reshape(len(raw), -1), self.setup.data))
-        curve = transform(natural).reshape(raw.shape)
+        with np.errstate(invalid="ignore"):  # other rows than the one asked for may have no log
+            curve = transform(natural).reshape(raw.shape)
         return (curve @ weights).T, (curve @ (weights * nodes)).T / spread
 
 
@@ -100,7 +102,8 @@ def unmix_fit(model: Model, fit: Fit, seed: int, nuisance: Sequence[str] = ()) -
         freed.append(NOISE)
     held = {name: value for name, value in fit.fixed.items() if name not in freed}
     setup = set_up(model, arrange(fit.signals, model, fit.scaling), held, [*fit.free, *freed], fit.shared)
-    prior, posterior = marginal_fit(setup, seed)
+    with threadpool_limits(1):  # so that no sum's order depends on the machine's cores
+        prior, posterior = marginal_fit(setup, seed)
     spread = np.sqrt(prior.variance)
     # In units of each row's spread. The information is the curvature that was observed: the scores' covariance
     # would equal it only if people's true parameters were uncorrelated.
