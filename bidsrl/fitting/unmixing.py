@@ -41,14 +41,23 @@ class Unmixed:
         A predictor is the true value to be expected from the predictors' deviations, so that its slope is that on the
         true value. An outcome is not shrunk, and loses the error that it shares with the predictors.
         """
-        marked = np.zeros(self.deviation.shape, bool)
-        marked[self.cells[0][predicts], self.cells[1][predicts]] = True
+        marked = self._marked(predicts)
         among_predictors = np.where(marked[:, None] & marked[..., None], self.covariance, np.eye(marked.shape[1]))
         scores = np.linalg.solve(among_predictors, (self.deviation * marked)[..., None])
         as_predictor = self.prior.variance * scores[..., 0]
         as_outcome = self.deviation - (self.covariance @ scores)[..., 0]
         level, slope = self._line(transform)
         return (level + slope * np.where(marked, as_predictor, as_outcome))[self.cells]
+
+    def other_scores(self, predicts: np.ndarray) -> np.ndarray:
+        """For each of the fit's `parameters`, its learner's score in every row, or NaN in the rows that predict."""
+        scores = np.linalg.solve(self.covariance, self.deviation[..., None])[..., 0]
+        return np.where(self._marked(predicts), np.nan, scores)[self.cells[0]]
+
+    def _marked(self, predicts: np.ndarray) -> np.ndarray:
+        marked = np.zeros(self.deviation.shape, bool)
+        marked[self.cells[0][predicts], self.cells[1][predicts]] = True
+        return marked
 
     @property
     def reliability(self) -> np.ndarray:
