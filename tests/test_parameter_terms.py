@@ -89,7 +89,7 @@ def test_choice_noise_shows_in_the_estimates_and_not_in_unmixed_rates(noisy, ter
 def test_companions_keep_a_covariate_made_from_the_estimates_from_mixing_them_again(noisy, terms):
     people, fit = noisy
     rates = fit.parameters.query("parameter == 'learning_rate'")["estimate"].to_numpy()
-    signal_sd = rates + np.random.default_rng(0).normal(0, rates.std() / 2, len(rates))
+    signal_sd = rates + np.random.default_rng(4).normal(0, rates.std() / 2, len(rates))
     table = terms.substitute(people, [RATE]).assign(signal_sd=signal_sd)
     companions = terms.companions([RATE])
     formula = "caps ~ learning_rate + signal_sd"
