@@ -92,10 +92,10 @@ def _update(setup: Setup, prior: Prior, draws: Draws) -> Prior:
     first, second = np.hsplit((draws.weights(prior)[:, None] @ draws.powers)[:, 0], 2)
     precision = total(1 / prior.variance) + 1 / width**2
     mean = (total(first / prior.variance) + centre / width**2) / precision
-    # Dividing by how much the trials determine, rather than by the number of learners, has the same fixed point as
-    # the usual update, and takes far fewer steps where they determine little.
-    determined = total(1 - (second - first**2) / prior.variance).clip(min=0)
-    variance = (total((first - mean) ** 2) + prior.variance) / (determined + prior.variance)
+    squares = total(second - 2 * mean * first + mean**2)
+    others = total(np.ones_like(mean)) - 1
+    # As in `map`, the mode of the spread's log. Longer steps run away where the trials say little of a parameter.
+    variance = (np.sqrt(others**2 + 4 * squares) - others) / 2
     return Prior(mean, variance)
 
 
