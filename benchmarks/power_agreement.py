@@ -106,7 +106,7 @@ def whole_run(seed):
             run(root, out, level, "--nprocs", 1, "--random-seed", seed)
         inside, regions = (pd.read_csv(out / f"group/{name}.tsv", sep="\t") for name in ("effects", "regressions"))
     hits = [
-        (row.parameter, EFFECT * (row.parameter == "learning_rate"), row.low * row.high > 0)
+        (row.parameter, EFFECT * (row.parameter == "learning_rate"), row.p_family < 0.05)
         for row in inside[inside["tested"]].itertuples()
     ]
     regions = regions[regions["term"] == "symptom"]

@@ -34,7 +34,7 @@ def sampled(population, trials, symptom, seed):
     terms = fit.population[fit.population["term"] == "symptom"]
     terms.index = list(map(snake_case, terms["parameter"], conditions_of(terms)))
     z = 2 * EDGE * terms["estimate"] / (terms["high"] - terms["low"])
-    return pd.DataFrame({"z": z, "rejects": terms["low"] * terms["high"] > 0}).loc[population.table.index]
+    return pd.DataFrame({"z": z, "rejects": terms["p_family"] < 0.05}).loc[population.table.index]
 
 
 def compare(task, studies):
@@ -51,7 +51,8 @@ def compare(task, studies):
         tests = [partial_t(own, symptom[:, None], np.empty((PARTICIPANTS, 0))) for own in (scores[seed] @ weights).T]
         quick = special.ndtri(special.stdtr(tests[0][1], caution * np.ravel([t for t, _ in tests])))
         table = sampled(population, trials, symptom, seed)
-        yield table.rename_axis("parameter").assign(quick_z=quick, quick_rejects=abs(quick) > EDGE, effect=effect)
+        rejects = abs(quick) > special.ndtri(1 - 0.025 / len(quick))
+        yield table.rename_axis("parameter").assign(quick_z=quick, quick_rejects=rejects, effect=effect)
 
 
 def summary(table):

@@ -129,6 +129,8 @@ def test_an_effect_inside_the_hierarchy_is_found_in_its_own_units():
     terms = found.population.set_index("term")
     assert 0.02 < terms["low"]["caps"] < 0.04 < terms["high"]["caps"] < 0.06
     assert terms["low"]["sex"] < 0 < terms["high"]["sex"]
+    assert terms["simultaneous_low"]["caps"] > 0
+    assert terms["p_family"]["caps"] < 0.05 < terms["p_family"]["sex"]
     assert terms["standardized"]["caps"] == pytest.approx(terms["estimate"]["caps"] * effects["caps"].std())
 
 
@@ -230,6 +232,19 @@ def test_sessions_do_not_count_as_further_people_in_the_test_of_an_effect(trials
     as_blocks = bidsrl.fit(trials, "rw", fixed=FIXED, effects=effects)
     as_sessions = bidsrl.fit(trials.rename(columns={"block": "session"}), "rw", fixed=FIXED, effects=effects)
     pd.testing.assert_frame_equal(as_sessions.population, as_blocks.population)
+    assert as_sessions.population["low"].notna().all()
+
+
+def test_a_population_of_sessions_has_no_intervals(trials, fit):
+    as_sessions = bidsrl.fit(trials.rename(columns={"block": "session"}), "rw", frozen=fit)
+    assert as_sessions.population["low"].notna().all()  # the frozen population had one session of each person
+    sampled = bidsrl.fit(
+        trials.assign(participant_id=trials["participant_id"] // 2, session=trials["participant_id"] % 2),
+        "rw",
+        fixed=FIXED,
+    )
+    assert sampled.population[["low", "high"]].isna().all(axis=None)
+    assert sampled.population["estimate"].notna().all()
 
 
 @pytest.mark.parametrize("method", ["mle", "map", "hierarchical"])

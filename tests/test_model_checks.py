@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from plain_models import choice_signals
-from scipy import special, stats
+from scipy import optimize, special, stats
 from support import REFERENCE, read_json, read_tsv
 
 import bidsrl
 from bidsrl.fitting.comparison import Candidate, _leave_one_out, compare, likelihood_ratios
 from bidsrl.fitting.descriptives import switching_rates
+from bidsrl.fitting.evidence import is_needed, log_evidence
 from bidsrl.fitting.predictive import Predictor
 from bidsrl.fitting.recovery import recover_models, recover_parameters, summarise_recovery
+from bidsrl.fitting.selection import best_model
 from bidsrl.models.registry import find_model
 from bidsrl.models.sample import sample_choices
 
@@ -47,12 +49,15 @@ def trials():
     return simulate(20, 180)
 
 
+def candidate(trials, name, fixed=None):
+    model = find_model(name)
+    alone, pooled = (bidsrl.fit(trials, model, method, fixed) for method in ("mle", "map"))
+    return Candidate(model, alone, pooled, log_evidence(model, pooled, 0))
+
+
 @pytest.fixture(scope="module")
 def candidates(trials):
-    return {
-        name: Candidate(find_model(name), bidsrl.fit(trials, name, "mle"))
-        for name in ("rw", "rw+perseveration", "rw_dual")
-    }
+    return {name: candidate(trials, name) for name in ("rw", "rw+perseveration", "rw_dual")}
 
 
 def test_criteria_and_likelihood_ratios_by_hand(candidates):
@@ -60,16 +65,66 @@ def test_criteria_and_likelihood_ratios_by_hand(candidates):
     total = {name: one.mle.signals["log_likelihood"].sum() for name, one in candidates.items()}
     assert table["aicc"]["rw"] == pytest.approx(-2 * total["rw"] + 20 * (4 + 12 / 177))
     assert table["bic"]["rw_dual"] == pytest.approx(-2 * total["rw_dual"] + 20 * 3 * np.log(180))
-    assert table["protected_exceedance"]["rw+perseveration"] > 0.99
     assert ratios[["reduced", "full"]].to_numpy().tolist() == [["rw", "rw+perseveration"], ["rw", "rw_dual"]]
-    assert ratios["p"][1] == pytest.approx(stats.chi2.sf(2 * (total["rw_dual"] - total["rw"]), 20))
+    assert ratios["chi2"][1] == pytest.approx(2 * (total["rw_dual"] - total["rw"]))
+    assert "p" not in ratios
+
+
+def test_the_true_model_is_best_and_exceedance_follows_its_evidence(candidates):
+    table = compare(candidates).set_index("model")
+    assert table.index[table["best"]].tolist() == ["rw+perseveration"]
+    evidence = pd.DataFrame({name: one.evidence["log_evidence"] for name, one in candidates.items()})
+    np.testing.assert_allclose(table["protected_exceedance"], bidsrl.select_models(evidence)["protected_exceedance"])
+    assert table["lead_se"]["rw"] == pytest.approx(20 * stats.sem(evidence["rw"] - evidence["rw+perseveration"]))
+    plain, habitual = (candidates[name].evidence for name in ("rw", "rw+perseveration"))
+    assert is_needed(habitual, plain)
+    assert not is_needed(plain, habitual)
+
+
+def test_the_evidence_is_that_of_quadrature_under_a_population_fitted_to_the_others():
+    trials, fixed = simulate(12, 60), {"inverse_temperature": 2.0}
+    raw = np.linspace(-8, 8, 81)
+    log_likelihoods = [
+        [
+            sum(choice_signals(rows, "rw", {"learning_rate": rate} | fixed)["log_likelihood"])
+            for rate in special.expit(raw)
+        ]
+        for _, rows in trials.groupby("participant_id")
+    ]
+
+    def marginal(terms):
+        log_prior = special.log_softmax(stats.norm.logpdf(raw, terms[0], np.exp(terms[1])))
+        return special.logsumexp(log_likelihoods + log_prior, axis=1)
+
+    def fitted_to(people):
+        def log_posterior(terms):
+            spread = stats.halfnorm.logpdf(np.exp(terms[1])) + terms[1]
+            return marginal(terms)[people].sum() + stats.norm.logpdf(terms[0], 0, 1.5) + spread
+
+        return optimize.minimize(lambda terms: -log_posterior(terms), [0, 0]).x
+
+    everyone = np.arange(12)
+    left_out = np.array([marginal(fitted_to(everyone != person))[person] for person in everyone])
+    found = log_evidence(find_model("rw"), bidsrl.fit(trials, "rw", "map", fixed), 0)["log_evidence"]
+    # One Newton step falls a little short of a refit, and the draws add about 0.02 a person.
+    np.testing.assert_allclose(found, left_out, atol=0.15)
+    assert found.sum() == pytest.approx(left_out.sum(), abs=0.35)
+    assert marginal(fitted_to(everyone)).sum() > left_out.sum() + 1  # so leaving nobody out would fail
+
+
+@pytest.mark.parametrize(("lead", "best"), [(-0.1, "simple"), (0.1, "simple"), (0.3, "rich")])
+def test_a_richer_model_must_lead_by_a_standard_error(lead, best):
+    # The differences' standard error is 1 / √24 = 0.204 a person.
+    evidence = pd.DataFrame({"rich": lead + stats.zscore(np.arange(25) % 2), "simple": 0})
+    assert best_model(evidence, {"rich": 3, "simple": 2}) == best
+    assert best_model(evidence, {"rich": 2, "simple": 2}) == ("rich" if lead > 0 else "simple")
 
 
 def test_dic_and_loo_equal_plain_sums_over_the_draws():
     trials, fixed = simulate(3, 60), {"inverse_temperature": 2.0}
     fit = bidsrl.fit(trials, "rw", "map", fixed)
     fit = replace(fit, draws=fit.draws[:300])
-    found = compare({"rw": Candidate(find_model("rw"), bidsrl.fit(trials, "rw", "mle", fixed), fit)}).iloc[0]
+    found = compare({"rw": replace(candidate(trials, "rw", fixed), hierarchical=fit)}).iloc[0]
     by_draw = np.hstack(
         [
             [choice_signals(own, "rw", {"learning_rate": float(rate)} | fixed)["log_likelihood"] for rate in rates]
@@ -87,14 +142,17 @@ def test_dic_and_loo_equal_plain_sums_over_the_draws():
 def test_recovery_is_good_with_many_trials_and_not_with_few(trials):
     model = find_model("rw+perseveration")
     long, short = bidsrl.fit(trials, model, "map"), bidsrl.fit(trials[trials.index % 180 < 6], model, "map")
-    found = [summarise_recovery(recover_parameters(model, fit, 0)).set_index("parameter") for fit in (long, short)]
+    pairs = [recover_parameters(model, fit, 0) for fit in (long, short)]
+    found = [summarise_recovery(table).set_index("parameter") for table in pairs]
+    for name, dots in pairs[1].groupby("parameter"):
+        assert len(dots) == 100
+        assert found[1]["correlation"][name] == pytest.approx(stats.spearmanr(dots["truth"], dots["estimate"])[0])
     assert [table["recovery"]["learning_rate"] for table in found] == ["good", "poor"]
 
 
 def test_model_recovery_finds_each_model(candidates):
     table = recover_models({name: candidates[name] for name in ("rw", "rw+perseveration")}, 0)
-    for column in ("protected_exceedance", "share_best"):
-        assert (table[column] > 0.5).tolist() == (table["simulated"] == table["fitted"]).tolist()
+    assert table["best"].tolist() == (table["simulated"] == table["fitted"]).tolist()
 
 
 def test_predictive_checks_pass_the_true_model_and_fail_a_false_one(trials):

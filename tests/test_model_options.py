@@ -32,8 +32,9 @@ def test_a_users_model_is_fitted_compared_simulated_and_gives_regressors(run):
     out = run('[regressions]\nr = "caps ~ salience_loss"', "--model", OWN)
     assert {"attention", "attention_z"} <= set(read_tsv(only(out, "sub-01/func/*run-1*modulators*.tsv")))
     comparison = read_tsv(out / "group/comparison.tsv")
-    assert set(comparison["model"]) == {"pearce_hall", "rw", "pearce_hall, shared"}
+    assert set(comparison["model"]) == {"pearce_hall", "rw", "pearce_hall+perseveration", "pearce_hall, shared"}
     assert set(comparison["condition"]) == {"gain", "loss", "all"}
+    assert comparison.groupby("condition")["best"].sum().tolist() == [1, 1, 1]
     assert "the recovery of salience_loss is" in (out / "group.html").read_text()
 
 
@@ -116,4 +117,26 @@ def test_those_who_never_switch_are_excluded_on_request_and_compared(run, study)
         ["excluded", "caps", 8],
         ["excluded", "factor(gender)", 8],
     ]
-    assert len(read_tsv(out / "group/effects.tsv").query("term == 'caps'")) == 4
+    effects = read_tsv(out / "group/effects.tsv")
+    assert effects.groupby("term")["p_family"].count().to_dict() == {
+        "caps": effects["term"].eq("caps").sum(),
+        "factor(gender)": 0,
+    }
+
+
+def test_effects_are_tested_with_perseveration_where_people_persevere(run, study):
+    for file in study.glob("sub-*/func/*_events.tsv"):
+        edit_tsv(file, in_long_runs)
+    out = run('compare = []\n[group]\neffects = ["caps"]')
+    effects = read_tsv(out / "group/effects.tsv")
+    assert set(effects["model"]) == {"rw+perseveration"}
+    assert "perseveration" in set(effects["parameter"])
+    assert "perseveration" not in set(read_tsv(out / "group/parameters.tsv")["parameter"])
+    assert "Effects were tested in rw+perseveration" in (out / "group/methods.txt").read_text()
+
+
+def in_long_runs(events):
+    """Choices that change only on every fifth trial, whatever they paid."""
+    options = events[["option_1", "option_2"]]
+    choice = options.min(axis=1).where(events.index // 5 % 2 == 0, options.max(axis=1))
+    return events.assign(choice=choice.where(events["choice"].notna()))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import integrate, linalg, special, stats
+from scipy import linalg, special, stats
 
 from bidsrl.core.fit import Scaling
 from bidsrl.design.contrasts import list_contrasts
@@ -18,20 +18,19 @@ from bidsrl.simulate.batch import Results, Values
 from bidsrl.simulate.population import Population
 from bidsrl.simulate.region import Acquisition, Region
 from bidsrl.simulate.sequences import SOURCE, cast
-from bidsrl.simulate.studies import Studies, partial_t, share
+from bidsrl.simulate.studies import Studies, partial_t, regression_p, share
 
 STUDIES = 2000
 
 
-def exact_power(correlation, n, covariates):
-    """The noncentral t's, averaged over the spread that a sample's symptom happens to have."""
-    df, ratio = n - covariates - 2, correlation / np.sqrt(1 - correlation**2)
-
-    def power(quantile):
-        shift = ratio * np.sqrt(stats.chi2.ppf(quantile, df + 1))
-        return stats.nct.sf(stats.t.isf(0.025, df), df, [shift, -shift]).sum()
-
-    return integrate.quad(power, 0, 1, epsabs=1e-4)[0]
+def direct_power(correlation, n, covariates, finds):
+    """The share of plainly simulated studies in which `finds(outcome, symptom, covariates)`."""
+    random, hits = np.random.default_rng(1), []
+    for _ in range(STUDIES):
+        symptom, noise, *others = random.normal(size=(2 + covariates, n))
+        outcome = correlation * symptom + np.sqrt(1 - correlation**2) * noise
+        hits.append(finds(outcome, symptom[:, None], np.reshape(others, (covariates, n)).T))
+    return np.mean(hits)
 
 
 def studies_of(measure, targets, participants, covariates):
@@ -42,31 +41,40 @@ def studies_of(measure, targets, participants, covariates):
     return Studies([Results(0, own, own, None, {}, {}, 0) for own in values], participants, covariates, random)
 
 
-def assert_binomial(estimate, expected):
-    assert abs(estimate - expected) < 3.3 * np.sqrt(expected * (1 - expected) / STUDIES)
+def assert_same_rate(estimate, expected):
+    """Both are shares of STUDIES."""
+    assert abs(estimate - expected) < 3.3 * np.sqrt(2 * expected * (1 - expected) / STUDIES)
 
 
-@pytest.mark.parametrize("error", [0, 1])
-def test_a_regions_power_is_the_noncentral_ts(error):
-    studies = studies_of(lambda truth, random: truth + random.normal(0, error, truth.shape), 1, 16, covariates=3)
+def test_a_regions_power_is_that_of_the_regression_on_its_noisy_measure():
+    studies = studies_of(lambda truth, random: truth + random.normal(size=truth.shape), 1, 16, covariates=3)
     null, real = studies.region_power(pd.DataFrame({"value": [0, 0.65]}), 0.05)
-    assert_binomial(null["estimate"], 0.05)
-    assert_binomial(real["estimate"], exact_power(0.65 / np.hypot(1, error), 16, covariates=3))
+    assert_same_rate(null["estimate"], 0.05)
+    assert_same_rate(
+        real["estimate"], direct_power(0.65 / np.sqrt(2), 16, 3, lambda *study: regression_p(*study) < 0.05)
+    )
 
 
-def test_the_power_for_a_parameter_that_is_measured_exactly_is_the_noncentral_ts():
-    studies = studies_of(lambda truth, _: truth / 0.2, 1, 30, covariates=0)
-    null, real = studies.parameter_power(pd.DataFrame({"learning_rate": [0, 0.45]}))
-    assert_binomial(null["estimate"], 0.05)
-    assert_binomial(real["estimate"], exact_power(0.45, 30, covariates=0))
+def test_the_power_for_parameters_that_are_measured_exactly_is_corrected_for_their_number():
+    def finds(*study):
+        t, df = partial_t(*study)
+        return abs(t) > stats.t.isf(0.025 / 4, df)
+
+    studies = studies_of(lambda truth, _: truth / 0.2, 4, 30, covariates=0)
+    found = next(studies.parameter_power(pd.DataFrame([[0.5] * 4])))
+    assert_same_rate(found["estimate"], direct_power(0.5, 30, 0, finds))
 
 
-def test_the_group_test_is_least_squares_over_those_who_have_a_value():
+@pytest.mark.parametrize("noisy_end", [True, False])
+def test_the_group_tests_are_of_those_who_have_a_value(noisy_end):
     measured, symptom, age = np.random.default_rng(0).normal(size=(3, 20))
+    measured *= (0.2 + symptom**2) ** (1 if noisy_end else -1)
     measured[3] = np.nan
     expected = sm.OLS(measured, np.column_stack([symptom, age, np.ones(20)]), missing="drop").fit()
+    assert (expected.HC3_se[0] > expected.bse[0]) == noisy_end
     (t,), df = partial_t(measured, symptom[:, None], age[:, None])
-    assert (t, df) == (pytest.approx(expected.tvalues[0]), expected.df_resid)
+    assert t == pytest.approx(expected.params[0] / max(expected.HC3_se[0], expected.bse[0]))
+    assert df == expected.df_resid
 
 
 def test_the_quick_test_is_the_posterior_of_a_gaussian_hierarchy():
@@ -85,7 +93,8 @@ def test_the_quick_test_is_the_posterior_of_a_gaussian_hierarchy():
         partial_t(own, symptom[:, None], np.empty((n, 0)))[0][0]
         for own in weights @ linalg.solve(covariance, observed.T)
     ]
-    np.testing.assert_allclose(caution * found, expected)
+    # Never more than the posterior's, and less only by the chance excess of the HC3 error.
+    assert ((caution * found / expected > 0.9) & (caution * found / expected < 1 + 1e-9)).all()
 
 
 def test_intervals_allow_for_studies_that_share_people():

@@ -13,7 +13,7 @@ from scipy import special
 
 from bidsrl.core.fit import Fit
 from bidsrl.fitting.fit import values_of
-from bidsrl.fitting.selection import select_models
+from bidsrl.fitting.selection import best_model, lead_over, select_models
 from bidsrl.models.engine import log_likelihood, play
 from bidsrl.models.evaluate import per_lane
 from bidsrl.models.lanes import Steps, arrange
@@ -22,17 +22,24 @@ from bidsrl.models.model import Array, Model, Values
 ALL = "all"
 VALUES_AT_ONCE = 2 * 10**7
 UNRELIABLE_PARETO_K = 0.7
+COLUMNS = [
+    *["model", "condition", "best", "log_evidence", "lead", "lead_se", "protected_exceedance", "frequency"],
+    *["log_likelihood", "aicc", "bic", "dic", "elpd_loo", "elpd_loo_se", "unreliable_trials"],
+    *["parameters", "n", "converged"],
+]
 
 
 @dataclass(frozen=True)
 class Candidate:
     model: Model
     mle: Fit
+    map: Fit
+    evidence: pd.DataFrame  # from the `map` fit, by participant and condition
     hierarchical: Fit | None = None
 
     @property
-    def converged(self) -> bool:
-        return all(fit.converged for fit in (self.mle, self.hierarchical) if fit)
+    def fits(self) -> list[Fit]:
+        return [fit for fit in (self.mle, self.map, self.hierarchical) if fit]
 
 
 def participant_criteria(fit: Fit, condition: str | None = None) -> pd.DataFrame:
@@ -50,54 +57,80 @@ def participant_criteria(fit: Fit, condition: str | None = None) -> pd.DataFrame
 
 
 def compare(candidates: Mapping[str, Candidate]) -> pd.DataFrame:
-    """A row per model and condition, summed over the participants for whom every model has an AICc."""
+    """A row per model and condition, summed over participants. In each condition one model is the `best`."""
     pointwise = {name: _pointwise(one.model, one.hierarchical) for name, one in candidates.items() if one.hierarchical}
-    tables = []
+    rows = []
     for label, condition, criteria in _by_condition(candidates):
-        selected = select_models(pd.DataFrame({name: -own["aicc"] / 2 for name, own in criteria.items()}))
-        for name, own in criteria.items():
-            row = {"model": name, "condition": label, "n": len(own), **own.sum()}
+        evidence = {name: _in_condition(candidates[name].evidence, condition) for name in criteria}
+        judged = judge(evidence, {name: candidates[name].map for name in criteria})
+        # Every model's AICc is summed over the same people.
+        having_aicc = pd.DataFrame({name: table["aicc"] for name, table in criteria.items()}).dropna().index
+        for name, table in criteria.items():
+            row = {"model": name, "condition": label, "n": len(table), **table.sum(), **judged.loc[name]}
+            row["aicc"] = table["aicc"][having_aicc].sum(min_count=1)
+            row["converged"] = all(fit.converged for fit in candidates[name].fits)
             if name in pointwise:
-                trials = pointwise[name][pointwise[name]["participant_id"].isin(own.index)]
-                trials = trials if condition is None else trials[trials["condition"] == condition]
-                row |= {
-                    "dic": 2 * trials["log_likelihood"].sum() - 4 * trials["mean_log_likelihood"].sum(),
-                    "elpd_loo": trials["elpd_loo"].sum(),
-                    "elpd_loo_se": trials["elpd_loo"].std() * np.sqrt(len(trials)),
-                    "unreliable_trials": (trials["pareto_k"] > UNRELIABLE_PARETO_K).sum(),
-                }
-            tables.append(row | dict(selected.loc[name]) | {"converged": candidates[name].converged})
-    order = ["model", "condition", "log_likelihood", "aicc", "bic", "dic", "elpd_loo", "protected_exceedance"]
-    more = ["frequency", "elpd_loo_se", "unreliable_trials", "parameters", "n", "converged"]
-    return pd.DataFrame(tables).reindex(columns=order + more)
+                row |= _sampled_criteria(_in_condition(pointwise[name], condition))
+            rows.append(row)
+    return pd.DataFrame(rows).reindex(columns=COLUMNS)
+
+
+def judge(evidence: Mapping[str, pd.DataFrame], fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """A row per model, with all that follows from the evidence."""
+    by_participant = pd.DataFrame(
+        {name: table.groupby("participant_id")["log_evidence"].sum() for name, table in evidence.items()}
+    )
+    best = best_model(by_participant, {name: population_size(fit) for name, fit in fits.items()})
+    table = lead_over(by_participant, best).join(select_models(by_participant)[["protected_exceedance", "frequency"]])
+    return table.assign(best=table.index == best, log_evidence=by_participant.sum())
+
+
+def population_size(fit: Fit) -> int:
+    """The parameters of someone who has every condition."""
+    return int((fit.population["term"] == "mean").sum())
+
+
+def _in_condition(table: pd.DataFrame, condition: str | None) -> pd.DataFrame:
+    return table if condition is None else table[table["condition"] == condition]
+
+
+def _sampled_criteria(trials: pd.DataFrame) -> dict[str, float]:
+    return {
+        "dic": 2 * trials["log_likelihood"].sum() - 4 * trials["mean_log_likelihood"].sum(),
+        "elpd_loo": trials["elpd_loo"].sum(),
+        "elpd_loo_se": trials["elpd_loo"].std() * np.sqrt(len(trials)),
+        "unreliable_trials": (trials["pareto_k"] > UNRELIABLE_PARETO_K).sum(),
+    }
 
 
 def likelihood_ratios(candidates: Mapping[str, Candidate]) -> pd.DataFrame:
-    """Each model against each that is a special case of it."""
+    """Each model against each that is a special case of it.
+
+    They have no p-value. With few trials a person's ratio is not χ², and its error adds up over people.
+    """
     rows = []
     for label, _, criteria in _by_condition(candidates):
         for reduced, full in permutations(criteria, 2):
             gain = (criteria[full] - criteria[reduced]).sum()
             if gain["parameters"] > 0 and _is_nested(candidates[reduced], candidates[full]):
-                chi2, df = 2 * gain["log_likelihood"], int(gain["parameters"])
-                rows.append((reduced, full, label, chi2, df, special.chdtrc(df, max(chi2, 0))))
-    return pd.DataFrame(rows, columns=["reduced", "full", "condition", "chi2", "df", "p"])
+                rows.append((reduced, full, label, 2 * gain["log_likelihood"], int(gain["parameters"])))
+    return pd.DataFrame(rows, columns=["reduced", "full", "condition", "chi2", "df"])
 
 
 def _by_condition(candidates: Mapping[str, Candidate]) -> list[tuple[str | None, str | None, dict[str, pd.DataFrame]]]:
-    """Each condition and then all together. A model that shares parameters has no criteria for one alone."""
+    """Each condition's label and each model's criteria in it, and then the same of all conditions together.
+
+    A model that shares parameters has no criteria for one condition alone.
+    """
     conditions = sorted(next(iter(candidates.values())).mle.parameters["condition"].dropna().unique())
-    parts = [(condition, condition) for condition in conditions] + [(ALL if conditions else None, None)]
-    found = []
-    for label, condition in parts[:1] if len(conditions) == 1 else parts:
-        criteria = {
-            name: participant_criteria(one.mle, condition)
-            for name, one in candidates.items()
-            if condition is None or not one.mle.shared or len(conditions) == 1
-        }
-        if criteria and len(usable := pd.DataFrame({name: own["aicc"] for name, own in criteria.items()}).dropna()):
-            found.append((label, condition, {name: own.loc[usable.index] for name, own in criteria.items()}))
-    return found
+    found: list[tuple[str | None, str | None, dict[str, pd.DataFrame]]] = []
+    apart = {name: one.mle for name, one in candidates.items() if not one.mle.shared}
+    for condition in conditions if len(conditions) > 1 and apart else []:
+        found.append(
+            (condition, condition, {name: participant_criteria(fit, condition) for name, fit in apart.items()})
+        )
+    label = ALL if len(conditions) > 1 else next(iter(conditions), None)
+    return [*found, (label, None, {name: participant_criteria(one.mle) for name, one in candidates.items()})]
 
 
 def _is_nested(reduced: Candidate, full: Candidate) -> bool:

@@ -34,6 +34,7 @@ def fit(
     effects: pd.DataFrame | None = None,
     seed: int = 0,
     *,
+    tested: Collection[str] = (),
     free: Collection[str] = (),
     shared: Collection[str] = (),
     priors: str = "default",
@@ -48,9 +49,9 @@ def fit(
 
     `fixed` holds parameters at given values, `free` estimates those that are fixed or absent by default, and
     `shared` makes them the same in every condition. `effects` is a table by participant whose columns go inside
-    the hierarchy, and `groups` gives each participant's population. `two_stage` fits the inverse temperature,
-    then fixes it at its mean and fits the sensitivity. `frozen` is an earlier fit, whose population and
-    settings are kept.
+    the hierarchy. Those named in `tested` are tested together, and by default each is tested apart. `groups` gives
+    each participant's population. `two_stage` fits the inverse temperature, then fixes it at its mean and fits the
+    sensitivity. `frozen` is an earlier fit, whose population and settings are kept.
     """
     declared, fixed = find_model(model), fixed or {}
     _check_method(method, effects is not None, groups is not None, priors, frozen)
@@ -69,6 +70,7 @@ def fit(
         means = estimates.groupby(conditions_of(estimates))["estimate"].mean()
         fixed = {**fixed, "inverse_temperature": means.get("", means.to_dict())}
         settings["shared"] = [name for name in shared if name != "inverse_temperature"]
+        settings["tested"] = tested
         second = fit(trials, declared, method, fixed, outcome_scale, effects, seed, progress=progress, **settings)
         return replace(second, faults=[f"in the first stage, {fault}" for fault in first.faults] + second.faults)
 
@@ -86,6 +88,7 @@ def fit(
         )
     if effects is not None:
         effects = _by_participant(effects, trials)
+    _check_tested(tested, effects)
     lanes = arrange(trials, declared, frozen.scaling if frozen else outcome_scale)
     check_usable(trials, [*held, *estimated])
     setup = set_up(declared, lanes, held, estimated, shared, effects, groups)
@@ -95,7 +98,7 @@ def fit(
     elif method == "hierarchical":
         from bidsrl.fitting.posterior import sample_posterior
 
-        found = sample_posterior(setup, seed, threads, progress)
+        found = sample_posterior(setup, seed, threads, progress, tested)
     else:
         found = (empirical_bayes if method == "map" else maximum_likelihood)(setup, seed)
     parameters, draws = _by_learner(setup, found)
@@ -110,6 +113,10 @@ def fit(
     # Some people's likelihood has no maximum in a parameter, and their estimates would decide a mean.
     by_name = parameters.groupby(["condition", "parameter"], dropna=False)["estimate"]
     means = frozen.mean_parameters if frozen else by_name.agg("median" if method == "mle" else "mean").reset_index()
+    population = found.population
+    if effects is None and _has_repeats(frozen.parameters if frozen else parameters):
+        # The hierarchy takes a person's sessions for different people, which would make its intervals too narrow.
+        population = population.assign(low=np.nan, high=np.nan)
     result = Fit(
         model=declared.name,
         method=method,
@@ -117,7 +124,7 @@ def fit(
         signals=signals,
         mean_parameters=means,
         mean_signals=_signals_at(means, trials, setup, held, parameters),
-        population=found.population,
+        population=population,
         draws=draws,
         fixed=held,
         shared=list(shared),
@@ -130,6 +137,11 @@ def fit(
     if result.warning and warn:
         log.warning(result.warning)
     return result
+
+
+def _has_repeats(parameters: pd.DataFrame) -> bool:
+    """Whether anyone has several sessions of one condition."""
+    return bool(parameters.duplicated(["participant_id", "condition", "parameter"]).any())
 
 
 def _signals_at(
@@ -162,6 +174,14 @@ def _check_method(method: str, effects: bool, groups: bool, priors: str, frozen:
         raise refusal("Only one population for everyone can be frozen.", "Freeze a blind hierarchical or map fit.")
     if groups and (effects or method == "mle"):
         raise refusal("Separate groups need a hierarchy, and no effects.", "Leave one of them out.")
+
+
+def _check_tested(tested: Collection[str], effects: pd.DataFrame | None) -> None:
+    columns = [] if effects is None else list(map(str, effects))
+    if unknown := [name for name in tested if name not in columns]:
+        raise refusal(
+            f"{listing(unknown)} cannot be tested, not being among the effects.", suggest(unknown[0], columns)
+        )
 
 
 def _check_frozen(frozen: Fit, model: Model, fixed: Fixed, free: Collection[str]) -> None:

@@ -61,11 +61,16 @@ def empirical_bayes(setup: Setup, seed: int) -> Estimates:
     return Estimates(estimate, draws.std(axis=0), draws, population, {"rounds": rounds + 1}, faults)
 
 
+def prior_under(setup: Setup, population: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's prior mean and SD, from the estimates of a population that has no effects."""
+    coefficients, spreads = np.split(population.reshape(len(setup.likelihood.rows), -1), 2, axis=1)
+    return prior_of_cells(Point(coefficients, spreads, None), setup.populations)
+
+
 def under_population(setup: Setup, population: np.ndarray, posterior_mean: bool, seed: int) -> Estimates:
     """Each column on its own, with the same random numbers for all, so that none depends on the others."""
     likelihood = setup.likelihood
-    coefficients, spreads = np.split(population.reshape(len(likelihood.rows), -1), 2, axis=1)
-    mean, spread = prior_of_cells(Point(coefficients, spreads, None), setup.populations)
+    mean, spread = prior_under(setup, population)
     with jax.enable_x64():
         climber = Climber(likelihood, setup.data)
         mode, settled = climber.search(mean, spread, starts=8, seed=seed)
@@ -105,15 +110,28 @@ def _laplace_draws(setup: Setup, climber: Climber, mode: Mode, seed: int) -> np.
 def weighted_draws(
     setup: Setup, mode: Mode, mean: np.ndarray, spread: np.ndarray, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Half the proposals are from a widened Laplace approximation; half from the prior, to find other modes."""
+    """Draws of each column's posterior and their weights, from the same random numbers in every column."""
     normal = np.random.default_rng(seed).normal(size=(2, WEIGHTED_DRAWS // 2, len(mean), 1))
+    raw, log_weight = propose(setup, mode, mean, spread, normal)
+    return raw, special.softmax(log_weight, axis=0)
+
+
+def propose(
+    setup: Setup, mode: Mode, mean: np.ndarray, spread: np.ndarray, normal: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Importance draws and their log weights, whose mean is each column's marginal likelihood.
+
+    Half are from a widened Laplace approximation, and half from the prior, to find other modes. `normal` has their
+    standard normal numbers, as (half, draw, row, column).
+    """
     root = 1.3 * _root(mode)
-    raw = np.concatenate([mode.raw.T + np.einsum("crs,ds->drc", root, normal[0, ..., 0]), mean + spread * normal[1]])
+    raw = np.concatenate([mode.raw.T + (root @ normal[0].T).T, mean + spread * normal[1]])
     prior = -0.5 * (((raw - mean) / spread) ** 2).sum(axis=1) - np.log(spread).sum(axis=0)
-    whitened = np.einsum("crs,dsc->drc", np.linalg.inv(root), raw - mode.raw.T)
+    whitened = (np.linalg.inv(root) @ (raw - mode.raw.T).T).T
     laplace = -0.5 * (whitened**2).sum(axis=1) - np.linalg.slogdet(root)[1]
-    log_weight = np.asarray(_log_likelihoods(setup.likelihood, raw, setup.data)) + prior - np.logaddexp(prior, laplace)
-    return raw, special.softmax(np.nan_to_num(log_weight, nan=-np.inf), axis=0)
+    proposal = np.logaddexp(prior, laplace) - np.log(2)
+    log_weight = np.asarray(_log_likelihoods(setup.likelihood, raw, setup.data)) + prior - proposal
+    return raw, np.nan_to_num(log_weight, nan=-np.inf)
 
 
 def _importance_draws(

@@ -1,11 +1,13 @@
 """The `hierarchical` method: sample the posterior, with more care each time, until it converges."""
 
+from collections.abc import Collection
 from functools import partial
 
 import numpy as np
 from arviz_stats.base import array_stats
 
 from bidsrl.core.machine import Progress, thread_pool
+from bidsrl.fitting.effects import errors_of, with_tests
 from bidsrl.fitting.hierarchy import Given, Hierarchy
 from bidsrl.fitting.nuts import Draws, Effort, Sampler
 from bidsrl.fitting.setup import Estimates, Setup
@@ -21,7 +23,9 @@ SAVED_DRAWS = 1000
 AXES = {"chain_axis": 0, "draw_axis": 1}
 
 
-def sample_posterior(setup: Setup, seed: int, threads: int | None, progress: Progress) -> Estimates:
+def sample_posterior(
+    setup: Setup, seed: int, threads: int | None, progress: Progress, tested: Collection[str] = ()
+) -> Estimates:
     hierarchy = Hierarchy(setup.likelihood, len(setup.populations.design), setup.population_count)
     name = setup.likelihood.model.name
     # The quickest effort is known to fail where a slope trades off against the rates that shape its regressor.
@@ -31,13 +35,14 @@ def sample_posterior(setup: Setup, seed: int, threads: int | None, progress: Pro
         sampler = Sampler(hierarchy, Given(setup.data, setup.populations), seed, pool)
         for retry, effort in enumerate((*lean, *EFFORTS[hard:])):
             task = f"Refitting {name} with more care ({retry})" if retry else f"Fitting {name}"
-            estimates = _summarise(sampler.sample(effort, partial(progress, task, total=effort.strides)), setup)
+            draws = sampler.sample(effort, partial(progress, task, total=effort.strides))
+            estimates = _summarise(draws, setup, tested)
             if not estimates.faults:
                 break
     return estimates
 
 
-def _summarise(draws: Draws, setup: Setup) -> Estimates:
+def _summarise(draws: Draws, setup: Setup, tested: Collection[str]) -> Estimates:
     chains = np.concatenate([draws.point.coefficients, draws.point.spread], axis=-1).astype(float)
     chains = chains.reshape(*chains.shape[:2], -1)
     r_hat, ess = array_stats.rhat(chains, **AXES), array_stats.ess(chains, method="bulk", **AXES)
@@ -51,11 +56,19 @@ def _summarise(draws: Draws, setup: Setup) -> Estimates:
         "draws": draws.diverged.size,
     }
     natural = draws.natural.reshape(-1, *draws.natural.shape[2:])
+    estimate = natural.mean(axis=0, dtype=float)
+    population = setup.population_table(chains.mean(axis=(0, 1)), low, high, r_hat, ess)
+    if len(setup.populations.design) > setup.population_count:
+        # The rows that were solved for have no link, so their raw values follow from their natural ones.
+        raw = (estimate - setup.data.offset[:, None]) / setup.data.scale[:, None]
+        raw[: setup.likelihood.moved] = draws.point.moved.mean(axis=(0, 1), dtype=float)
+        errors = errors_of(chains.reshape(len(natural), len(raw), -1), raw, setup.populations)
+        population = with_tests(population, errors.per_unit(setup.terms["per"].to_numpy()), tested)
     return Estimates(
-        estimate=natural.mean(axis=0, dtype=float),
+        estimate=estimate,
         sd=natural.std(axis=0).astype(float),
         draws=natural[:: max(1, len(natural) // SAVED_DRAWS)],
-        population=setup.population_table(chains.mean(axis=(0, 1)), low, high, r_hat, ess),
+        population=population,
         diagnostics=diagnostics,
         faults=_faults(**diagnostics),
     )

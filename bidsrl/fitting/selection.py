@@ -1,4 +1,6 @@
-"""Random-effects model selection, as SPM12 does it."""
+"""Select among models by their evidence: the best for the sample, and the commonest as SPM12 finds it."""
+
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,26 @@ from scipy import integrate, special
 from bidsrl.core.problems import refusal
 
 SETTLED = 0.001  # SPM's; going on would change alpha in the third decimal
+
+
+def lead_over(log_evidence: pd.DataFrame, model: str) -> pd.DataFrame:
+    """From participants × models, how far each is ahead of `model` in all: its `lead` and `lead_se`."""
+    differences = log_evidence.sub(log_evidence[model], axis=0)
+    standard_error = differences.std().fillna(0) * np.sqrt(len(differences))
+    return pd.DataFrame({"lead": differences.sum(), "lead_se": standard_error})
+
+
+def best_model(log_evidence: pd.DataFrame, parameters: Mapping[str, float]) -> str:
+    """The model with the fewest parameters, of those that no other leads by more than a standard error.
+
+    A model that contains the true one predicts about as well, so without a margin it would often win by chance.
+    """
+    unbeaten = []
+    for model in log_evidence.sum().sort_values(ascending=False, kind="stable").index:
+        others = lead_over(log_evidence, model)
+        if not (others["lead"] > others["lead_se"]).any():
+            unbeaten.append(model)
+    return min(unbeaten, key=lambda model: parameters[model])
 
 
 def select_models(log_evidence: pd.DataFrame | ArrayLike) -> pd.DataFrame:

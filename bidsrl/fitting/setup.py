@@ -43,6 +43,7 @@ class Setup:
     cell_of_learner: np.ndarray  # (free parameter, learner)
     # A row for each of a table of (row, coefficient or spread): its labels, and `per`, its predictor's SD.
     terms: pd.DataFrame
+    columns: pd.DataFrame  # whose each column of the likelihood is
 
     @property
     def population_count(self) -> int:
@@ -109,7 +110,7 @@ def set_up(
         else rows[["parameter"]].merge(terms, how="cross")
     )
     likelihood = Likelihood(model, tuple(free), tuple(rows["parameter"]), len(columns))
-    return Setup(likelihood, data, populations, lanes, cell, terms)
+    return Setup(likelihood, data, populations, lanes, cell, terms, columns)
 
 
 def _populations(

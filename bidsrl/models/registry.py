@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from importlib.metadata import entry_points
 
@@ -12,6 +13,7 @@ from bidsrl.models.model import CHOICE, GO_NOGO, PAVLOVIAN, Model
 ENTRY_POINTS = "bidsrl.models"
 BUILT_IN = {model.name: replace(model, vectorised=True) for model in (*choice.MODELS, *pavlovian.MODELS)}
 MODELS = dict(BUILT_IN)
+FREED = {"default": None, "optional": False}
 
 
 def model_names() -> list[str]:
@@ -34,8 +36,15 @@ def find_model(name: str | Model) -> Model:
         )
         raise refusal(f"Unknown model {base!r}.", remedy)
     MODELS[base].check({}, freed)
-    changes = {parameter: {"default": None, "optional": False} for parameter in freed}
+    changes = dict.fromkeys(freed, FREED)
     return MODELS[base].changing(changes, name="+".join([base, *freed]))
+
+
+def with_perseveration(model: Model, fixed: Collection[str], free: Collection[str]) -> Model | None:
+    """The model with perseveration added; None if it is not of choices, or the fit has that already."""
+    if model.pavlovian or "perseveration" in [*fixed, *free]:
+        return None
+    return model.changing({"perseveration": FREED}, name=f"{model.name}+perseveration")
 
 
 def register(model: object, code: str, name: str | None = None) -> Model:

@@ -15,6 +15,7 @@ from bidsrl.core.records import Note
 from bidsrl.models.model import Link, Model, Parameter, Units
 from bidsrl.models.priors import with_priors
 from bidsrl.outputs.names import Output
+from bidsrl.pipeline.model_checks import ALL_SHARED
 from bidsrl.pipeline.plan import Plan
 from bidsrl.report import references as cite
 from bidsrl.report.look import counted, spoken
@@ -22,6 +23,7 @@ from bidsrl.report.methods import Methods, extent, held_at, series
 from bidsrl.report.sample import Counts, exclusions
 
 MODEL, MOST_EXCLUSIONS = "Learning model", 20
+CHECKS = "Model comparison and checks"
 SOURCES = {
     cite.RESCORLA_WAGNER: ("rw", "rw_dual", "pavlovian_rw"),
     cite.BROWN: ("rw_decay", "associability"),
@@ -135,23 +137,36 @@ def _describe_priors(methods: Methods, model: Model, fit: Fit) -> None:
     methods.say(MODEL, f"The population's priors were: {priors}.", *source)
 
 
-def _describe_checks(methods: Methods, plan: Plan, checks: Mapping[Output, pd.DataFrame]) -> None:
-    say, comparison = partial(methods.say, "Model comparison and checks"), checks[Output.COMPARISON]
-    if plan.rivals:
-        say(f"The model was compared with {series(one.name for one in plan.rivals)}.", *_sources(*plan.rivals))
-    if comparison["model"].nunique() > len(plan.rivals) + 1:
+def _describe_comparison(methods: Methods, plan: Plan, checks: Mapping[Output, pd.DataFrame]) -> None:
+    say = partial(methods.say, CHECKS)
+    whole = checks[Output.COMPARISON].drop_duplicates("model", keep="last").set_index("model")
+    others = [name for name in whole.index[1:] if not name.endswith(ALL_SHARED)]
+    if others:
+        say(f"The model was compared with {series(others)}.", *_sources(*plan.rivals))
+    if len(whole) > len(others) + 1:
         say("The model was compared with itself under one set of parameters for all conditions.")
-    if comparison["model"].nunique() > 1:
-        ratios = ", and likelihood ratios of nested models," * (Output.LIKELIHOOD_RATIOS in checks)
-        say(f"AICc and BIC{ratios} came from maximum-likelihood fits, summed over participants.")
-        if comparison["protected_exceedance"].notna().any():
-            say("Protected exceedance probabilities took −AICc/2 as the log evidence.", cite.EXCEEDANCE)
-        if comparison["elpd_loo"].notna().any():
-            say("DIC and leave-one-trial-out cross-validation (PSIS-LOO) came from hierarchical fits.", cite.LOO)
+    say(
+        "A model's evidence was the probability of each participant's trials, with their parameters integrated by "
+        "importance sampling over a normal population that was fitted without them."
+    )
+    say(
+        "The simplest model that no other led in summed log evidence by more than one standard error was chosen: "
+        f"{whole['best'].idxmax()}."
+    )
+    say("Protected exceedance probabilities came from the same evidence.", cite.EXCEEDANCE)
+    say("AICc and BIC, from maximum-likelihood fits, were given for description only.")
+    if whole["elpd_loo"].notna().any():
+        say("So were DIC and leave-one-trial-out cross-validation (PSIS-LOO), from hierarchical fits.", cite.LOO)
+
+
+def _describe_checks(methods: Methods, plan: Plan, checks: Mapping[Output, pd.DataFrame]) -> None:
+    say = partial(methods.say, CHECKS)
+    if checks[Output.COMPARISON]["model"].nunique() > 1:
+        _describe_comparison(methods, plan, checks)
     what = "Parameter and model recovery were" if Output.MODEL_RECOVERY in checks else "Parameter recovery was"
     say(f"{what} tested by simulating participants on the study's own trials, and fitting them again.")
     refitted = "maximum likelihood" if plan.study.model.method == "mle" else "empirical Bayes"
-    models = ", and models by maximum likelihood" * (Output.MODEL_RECOVERY in checks and "Bayes" in refitted)
+    models = ", and models were chosen by the same evidence" if Output.MODEL_RECOVERY in checks else ""
     say(f"Those parameters were estimated by {refitted}{models}.")
     if len(correlations := checks[Output.RECOVERY]["correlation"].dropna()):
         say(f"Rank correlations of true and recovered parameters were {extent(correlations.round(2))}.")
@@ -162,6 +177,8 @@ def describe_effects(methods: Methods, plan: Plan, effects: pd.DataFrame) -> Non
     say = partial(methods.say, "Symptoms and learning")
     if subset := plan.study.group.subset:
         say(f"These analyses were of those with {subset}.")
+    if (tested_in := effects["model"].iloc[0]) != plan.behaviour.model.name:
+        say(f"Effects were tested in {tested_in}, because adding perseveration raised the evidence.")
     for effect, rows in effects.groupby("effect", sort=False):
         others = rows.loc[~rows["tested"], "term"].unique()
         say(
@@ -172,7 +189,13 @@ def describe_effects(methods: Methods, plan: Plan, effects: pd.DataFrame) -> Non
     say("Such fits were sampled by NUTS.", cite.NUTS, cite.BLACKJAX)
     # Importing the prior would load JAX, so a test holds this sentence to it.
     say("Shifts had Normal(0, 1) priors per SD of the predictor, on the link's scale.")
-    say("Their 95% intervals are not corrected for their number.")
+    say(
+        "To allow for unequal spreads, each 95% interval was widened by any excess of the HC3 error over the "
+        "classical one, in a regression of participants' scores on the predictors."
+    )
+    if effects["p_joint"].notna().any():
+        say("An effect of several terms or levels was tested jointly on each parameter, by Wald's F.")
+    say("An effect on a parameter counted at p < 0.05, after Bonferroni's correction for parameters and conditions.")
 
 
 def describe_software(methods: Methods, plan: Plan) -> None:

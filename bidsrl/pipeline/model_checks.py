@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -10,11 +10,16 @@ from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress, thread_pool
 from bidsrl.core.records import Note
 from bidsrl.models.model import Model
+from bidsrl.models.registry import with_perseveration
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.behaviour import Request, main_request
 from bidsrl.pipeline.plan import Plan
 
+if TYPE_CHECKING:
+    from bidsrl.fitting.comparison import Candidate
+
+ALL_SHARED = ", shared"  # ends the name of the model with one set of parameters for all conditions
 TABLES = (
     Output.COMPARISON,
     Output.LIKELIHOOD_RATIOS,
@@ -44,7 +49,7 @@ def like_main(plan: Plan, fit: Fit, model: Model, method: str, **changes: Any) -
     # From the fit rather than the study file, because a frozen or two-stage fit has settings of its own.
     usually_held, usually_free = plan.behaviour.model.split({})
     applies = set(model.parameters).difference(model.name.split("+"))
-    if "sensitivity" not in applies and "inverse_temperature" not in plan.study.model.fixed:
+    if "sensitivity" not in model.parameters and "inverse_temperature" not in plan.study.model.fixed:
         applies.discard("inverse_temperature")  # a second stage would leave it no parameter for choice noise
     fixed = {name: value for name, value in fit.fixed.items() if name in applies and value != usually_held.get(name)}
     fixed |= {name: fit.fixed[name] for name in plan.study.model.fixed if name in applies and name in fit.fixed}
@@ -61,21 +66,74 @@ def like_main(plan: Plan, fit: Fit, model: Model, method: str, **changes: Any) -
     return replace(main_request(plan), model=model, settings=settings | changes)
 
 
-def _write_checks(plan: Plan, fit: Fit, step: Step, progress: Progress) -> list[Note]:
-    from bidsrl.fitting.comparison import Candidate, compare, likelihood_ratios
-    from bidsrl.fitting.predictive import Predictor
-    from bidsrl.fitting.recovery import recover_models, recover_parameters, summarise_recovery
+def model_for_effects(plan: Plan, fit: Fit, progress: Progress) -> Model:
+    """The study's model, with perseveration added if the evidence is for that."""
+    main = plan.behaviour.model
+    rival = with_perseveration(main, fit.fixed, fit.free)
+    if rival is None:
+        return main
+    requests = [like_main(plan, fit, model, "map") for model in (main, rival)]
+    key = digest([request.folder.name for request in requests])
+    step = Step(plan.options.output_dir, "group_perseveration", key)
+    if not step.done:
+        from bidsrl.fitting.evidence import is_needed, log_evidence
 
-    main, seed, candidates = plan.behaviour.model, plan.options.random_seed, {}
-    for model in (main, *plan.rivals):
+        step.begin({})
+        plain, habitual = (
+            log_evidence(request.model, request.fit_once(progress), plan.options.random_seed) for request in requests
+        )
+        step.finish(kept={"verdict": pd.DataFrame({"needed": [is_needed(habitual, plain)]})})
+    return rival if step.kept("verdict")["needed"].item() else main
+
+
+def fit_for_effects(plan: Plan, fit: Fit, progress: Progress) -> tuple[Model, Fit]:
+    """The model in which effects on parameters are tested, and its fit by the study's method: often `fit` itself."""
+    model = model_for_effects(plan, fit, progress)
+    if model is plan.behaviour.model:
+        return model, fit
+    return model, like_main(plan, fit, model, fit.method).fit_once(progress)
+
+
+def _candidate(
+    plan: Plan, fit: Fit, model: Model, sampled: Fit | None, progress: Progress, **changes: Any
+) -> "Candidate":
+    from bidsrl.fitting.comparison import Candidate
+    from bidsrl.fitting.evidence import log_evidence
+
+    alone, pooled = (like_main(plan, fit, model, method, **changes).fit_once(progress) for method in ("mle", "map"))
+    return Candidate(model, alone, pooled, log_evidence(model, pooled, plan.options.random_seed), sampled)
+
+
+def _candidates(plan: Plan, fit: Fit, progress: Progress) -> tuple[dict[str, "Candidate"], dict[str, "Candidate"]]:
+    """The models that are checked in full, and the variants of the study's model that are only compared."""
+    main = plan.behaviour.model
+    checked = {}
+    for model in (main, *plan.rivals, model_for_effects(plan, fit, progress)):
+        if model.name in checked:
+            continue
         sampled = None
         if fit.method == "hierarchical":
             sampled = fit if model is main else like_main(plan, fit, model, "hierarchical").fit_once(progress)
-        candidates[model.name] = Candidate(model, like_main(plan, fit, model, "mle").fit_once(progress), sampled)
-    compared = dict(candidates)
+        checked[model.name] = _candidate(plan, fit, model, sampled, progress)
+
+    variants = {}
+    habitual = with_perseveration(main, fit.fixed, fit.free)
+    if habitual and habitual.name not in checked:
+        variants[habitual.name] = _candidate(plan, fit, habitual, None, progress)
     if len(plan.behaviour.conditions) > 1 and set(fit.shared) != set(fit.free):
-        one_set = like_main(plan, fit, main, "mle", shared=fit.free).fit_once(progress)
-        compared[f"{main.name}, shared"] = Candidate(main, one_set)
+        variants[main.name + ALL_SHARED] = _candidate(plan, fit, main, None, progress, shared=fit.free)
+    return checked, variants
+
+
+def _write_checks(plan: Plan, fit: Fit, step: Step, progress: Progress) -> list[Note]:
+    from bidsrl.fitting.comparison import compare, likelihood_ratios, participant_criteria
+    from bidsrl.fitting.predictive import Predictor
+    from bidsrl.fitting.recovery import recover_models, recover_parameters, summarise_recovery
+
+    main = plan.behaviour.model
+    seed = plan.options.random_seed
+    checked, variants = _candidates(plan, fit, progress)
+    compared = checked | variants
 
     def predictions() -> dict[Output, pd.DataFrame]:
         predictor = Predictor(main, fit, seed)
@@ -84,11 +142,11 @@ def _write_checks(plan: Plan, fit: Fit, step: Step, progress: Progress) -> list[
 
     def recovery() -> dict[Output, pd.DataFrame]:
         pairs = recover_parameters(main, fit, seed)
-        kept = pairs[["study", "parameter", "condition", "truth", "estimate"]]
+        kept = pairs[["parameter", "condition", "truth", "estimate"]]
         return {Output.RECOVERY: summarise_recovery(pairs), Output.RECOVERY_PAIRS: kept}
 
     work: list[Callable[[], dict[Output, pd.DataFrame]]] = [
-        lambda: {Output.MODEL_RECOVERY: recover_models(candidates, seed)} if plan.rivals else {},
+        lambda: {Output.MODEL_RECOVERY: recover_models(checked, seed)} if len(checked) > 1 else {},
         lambda: {Output.COMPARISON: compare(compared), Output.LIKELIHOOD_RATIOS: likelihood_ratios(compared)},
         recovery,
         predictions,
@@ -103,9 +161,12 @@ def _write_checks(plan: Plan, fit: Fit, step: Step, progress: Progress) -> list[
         if len(table) or output is Output.COMPARISON:
             step.table(output, table)
 
-    fits = [one for candidate in compared.values() for one in (candidate.mle, candidate.hierarchical) if one]
-    notes = [Note(f"In the comparison ({one.method}): {one.warning}") for one in fits if one.warning and one is not fit]
-    if (counted := results[Output.COMPARISON]["n"].max()) != len(fit.fingerprints):
-        lacking = len(fit.fingerprints) - (counted if counted > 0 else 0)
-        notes.append(Note(f"{lacking} participant(s) have too few trials for an AICc, and are not in the comparison."))
+    fits = [one for candidate in compared.values() for one in candidate.fits if one is not fit]
+    notes = [Note(f"In the comparison ({one.method}): {one.warning}") for one in fits if one.warning]
+    aicc = pd.DataFrame({name: participant_criteria(candidate.mle)["aicc"] for name, candidate in compared.items()})
+    if lacking := aicc.isna().any(axis=1).sum():
+        notes.append(Note(f"{lacking} participant(s) have too few trials for an AICc, and are not in its sum."))
+    best = results[Output.COMPARISON].query("best")["model"].iloc[-1]
+    if best != main.name:
+        notes.append(Note(f"The comparison of models chooses {best}. The regressors are those of {main.name}."))
     return notes

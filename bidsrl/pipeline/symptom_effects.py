@@ -1,5 +1,6 @@
 """Step: test each effect on the model's parameters, inside the hierarchy, and on the quality of behaviour."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,11 +10,12 @@ from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress
 from bidsrl.core.problems import InputError, listing
 from bidsrl.core.records import Note, incomplete_rows
+from bidsrl.fitting.effects import OF_POPULATION
+from bidsrl.fitting.quality import Test, exclusion_test, model_fit_test
 from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset, terms_of, variables_of
-from bidsrl.pipeline.model_checks import like_main
+from bidsrl.pipeline.model_checks import like_main, model_for_effects
 from bidsrl.pipeline.plan import Plan
-from bidsrl.regression.formula import Term, Variable
-from bidsrl.regression.linear import regress
+from bidsrl.regression.formula import Term
 from bidsrl.regression.matrix import complete_values
 
 
@@ -53,23 +55,28 @@ def fit_effects(
     plan: Plan, fit: Fit, tables: dict[str, pd.DataFrame], progress: Progress
 ) -> tuple[pd.DataFrame, list[Note]]:
     """A fit of its own for each effect. The one that feeds the regressors stays blind."""
-    found, notes, trials = {}, [], plan.behaviour.trials
+    model = model_for_effects(plan, fit, progress)
+    trials = plan.behaviour.trials
+    found = {}
+    notes = []
     for effect, table in tables.items():
-        request = like_main(plan, fit, plan.behaviour.model, "hierarchical", effects=table)
+        tested = _tested(effect, table.columns)
+        request = like_main(plan, fit, model, "hierarchical", effects=table, tested=tested)
         request = replace(request, trials=trials[trials["participant_id"].isin(table.index)])
         with_effect = request.fit_once(
             lambda task, done, total, effect=effect: progress(f"{task}, with {effect}", done, total)
         )
-        terms = with_effect.population[~with_effect.population["term"].isin(["mean", "spread"])]
+        terms = with_effect.population[~with_effect.population["term"].isin(OF_POPULATION)]
         found[effect] = terms.assign(
-            tested=_tested(effect, terms["term"]), n=len(table), converged=with_effect.converged
+            tested=terms["term"].isin(tested), model=model.name, n=len(table), converged=with_effect.converged
         )
-        notes += [Note(f"With {effect} inside the hierarchy: {with_effect.warning}")] if with_effect.warning else []
+        if with_effect.warning:
+            notes.append(Note(f"With {effect} inside the hierarchy: {with_effect.warning}"))
     return pd.concat(found, names=["effect"]).reset_index(level=0), notes
 
 
-def _tested(effect: str, terms: pd.Series) -> pd.Series:
-    """An interaction's columns are named for its variables and their levels."""
+def _tested(effect: str, columns: Iterable[str]) -> list[str]:
+    """The columns that are of the effect. An interaction's are named for its variables and their levels."""
 
     def is_of(name: str, term: Term) -> bool:
         parts = name.split(":")
@@ -77,7 +84,7 @@ def _tested(effect: str, terms: pd.Series) -> pd.Series:
             return name == str(term[0])
         return len(parts) == len(term) and all(map(str.startswith, parts, map(str, term)))
 
-    return terms.map(lambda name: any(is_of(name, term) for term in terms_of(effect)))
+    return [name for name in columns if any(is_of(name, term) for term in terms_of(effect))]
 
 
 def behaviour_checks(plan: Plan, known: pd.DataFrame, measures: pd.DataFrame) -> pd.DataFrame:
@@ -86,20 +93,14 @@ def behaviour_checks(plan: Plan, known: pd.DataFrame, measures: pd.DataFrame) ->
     table = known.join(measures.drop(columns=known.columns, errors="ignore"))
     table = in_subset(table.assign(excluded=known.index.isin(left_out) * 1.0), plan.study.group.subset, "")[0]
 
-    def term(variable: Variable) -> str:
-        return str(variable._replace(column=f"`{variable.column}`"))
-
-    tests = {}
     effects, covariates = _known_effects(plan, known)
-    for variables in (list(dict.fromkeys([one, *variables_of(covariates)])) for one in variables_of(effects)):
-        tests[f"model_fit ~ {' + '.join(map(term, variables))}"] = variables[0]
-        tests |= {f"excluded ~ {term(variable)}": variable for variable in variables if left_out}
-    rows = []
-    for formula, variable in tests.items():
-        # Nobody who was left out may have the score, and then there is nothing to compare.
+    rows = {}
+    for effect in variables_of(effects):
+        variables = list(dict.fromkeys([effect, *variables_of(covariates)]))
         with suppress(InputError):
-            model = regress(formula, table)
-            test = model.anova.set_index("term").loc[str(variable)]
-            slope = model.coefficients["standardized"][1] if test["num_df"] == 1 else None
-            rows.append((formula.partition(" ~")[0], str(variable), slope, *test, len(model.outcome)))
-    return pd.DataFrame(rows, columns=["outcome", "term", "standardized", "F", "num_df", "den_df", "p", "n"])
+            rows["model_fit", str(effect)] = model_fit_test(variables, table)
+        for variable in variables if left_out else []:
+            # Nobody who was left out may have the score, and then there is nothing to compare.
+            with suppress(InputError):
+                rows["excluded", str(variable)] = exclusion_test(variable, table, plan.options.random_seed)
+    return pd.DataFrame([(*key, *test) for key, test in rows.items()], columns=["outcome", "term", *Test._fields])

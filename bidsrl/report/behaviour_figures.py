@@ -113,22 +113,18 @@ def parameter_strips(parameters: pd.DataFrame, participant: str | None = None) -
     return drawing
 
 
-def criteria(comparison: pd.DataFrame) -> Drawing:
-    """A row for each model and a panel for each criterion, with 0 at its best."""
-    names = {"aicc": "AICc", "bic": "BIC", "dic": "DIC", "elpd_loo": "elpd_loo"}
-    table = comparison.set_index("model").filter(names).dropna(axis=1, how="all")
-    left, rows = min(20 + LETTER * table.index.str.len().max(), 300), np.arange(len(table))
-    drawing, pitch = Drawing(28 * len(table) + 50), (PAGE - left) / max(len(table.columns), 2)
-    for index, (name, values) in enumerate(table.items()):
-        behind = values - (values.max() if name == "elpd_loo" else values.min())
-        plot = Plot(
-            drawing, left + pitch * index, 6, pitch - 30, 28 * len(rows), span_of(behind), (len(rows) - 0.5, -0.5)
-        )
-        plot.dividers([0])
-        for row, value in enumerate(behind):
-            plot.line([0, value], row, COLOURS[0])
-        plot.dots(behind, rows, COLOURS[0], 8)
-        plot.x_axis(f"{names[name]} less the best")
-    for row, model in enumerate(table.index):
+def leads(comparison: pd.DataFrame) -> Drawing:
+    """A row for each model, with its log evidence less the best one's."""
+    left = min(20 + LETTER * comparison["model"].str.len().max(), 300)
+    rows = np.arange(len(comparison))
+    low = comparison["lead"] - comparison["lead_se"]
+    high = comparison["lead"] + comparison["lead_se"]
+    drawing = Drawing(28 * len(rows) + 50)
+    plot = Plot(drawing, left, 6, PAGE - left - 30, 28 * len(rows), span_of(low, high), (len(rows) - 0.5, -0.5))
+    plot.dividers([0])
+    for row, model, *ends in zip(rows, comparison["model"], low, high, strict=True):
+        plot.line(ends, row, COLOURS[0])
         drawing.text(left - 8, 20 + 28 * row, model, "end", room=left)
+    plot.dots(comparison["lead"], rows, COLOURS[0], 8)
+    plot.x_axis("log evidence less the best")
     return drawing

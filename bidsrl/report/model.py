@@ -5,11 +5,13 @@ from collections.abc import Mapping
 import pandas as pd
 
 from bidsrl.core.fit import Fit
+from bidsrl.fitting.effects import ALPHA
 from bidsrl.models.model import Model
 from bidsrl.outputs.names import Output
 from bidsrl.report import model_figures
-from bidsrl.report.behaviour_figures import criteria, parameter_strips
-from bidsrl.report.methods import held_at
+from bidsrl.report.behaviour_figures import leads, parameter_strips
+from bidsrl.report.look import spoken
+from bidsrl.report.methods import held_at, series
 from bidsrl.report.page import Page
 
 METHODS = {
@@ -17,11 +19,29 @@ METHODS = {
     "map": "by empirical Bayes",
     "mle": "by maximum likelihood, to each participant alone",
 }
+DECIDING = ["log_evidence", "lead", "lead_se", "protected_exceedance"]
+DESCRIBING = ["log_likelihood", "aicc", "bic", "dic", "elpd_loo", "unreliable_trials"]
 
 
 def _tidy(table: pd.DataFrame) -> pd.DataFrame:
     table = table.dropna(axis=1, how="all")
     return table.assign(r_hat=table["r_hat"].map("{:.3f}".format)) if "r_hat" in table else table
+
+
+def _spaced(table: pd.DataFrame) -> pd.DataFrame:
+    """With headings that can wrap."""
+    return _tidy(table).rename(columns=lambda name: name if name.startswith("p_") else name.replace("_", " "))
+
+
+def _verdict(effect: str, rows: pd.DataFrame) -> str:
+    found = rows[rows["p_family"] < ALPHA].drop_duplicates(["parameter", "condition"])
+    if found.empty:
+        return f"No parameter was found to shift with {effect}."
+    shifts = []
+    for row in found.itertuples():
+        where = "" if pd.isna(row.condition) else f" in {row.condition}"
+        shifts.append(f"{spoken(row.parameter)}{where} (corrected p = {row.p_family:.2g})")
+    return f"These shift with {effect}: {series(shifts)}."
 
 
 class ModelPage(Page):
@@ -59,43 +79,55 @@ class ModelPage(Page):
             section.figure(model_figures.performance(checks[Output.PERFORMANCE]), caption)
         section.heading("How well can these trials recover each parameter?")
         caption = (
-            "People like these were simulated on these trials, and fitted again. The grey line is perfect recovery."
+            "One study of people like these was simulated on these trials, and fitted again. Each panel gives "
+            "the rank correlation of its dots, and the grey line is perfect recovery."
         )
-        section.figure(model_figures.recovery(checks[Output.RECOVERY_PAIRS]), caption)
+        section.figure(model_figures.recovery(checks[Output.RECOVERY_PAIRS], checks[Output.RECOVERY]), caption)
         caption = (
             "Rank correlations of true and recovered values. Where recovery is poor, differences between people's "
         )
         section.table(_tidy(checks[Output.RECOVERY]), caption + "estimates are mostly noise.")
 
     def _add_comparison(self, checks: Mapping[Output, pd.DataFrame]) -> None:
-        section, comparison = self["Model comparison"], checks[Output.COMPARISON]
-        shown = _tidy(comparison.drop(columns=["frequency", "elpd_loo_se", "parameters", "n"]))
-        shown.columns = shown.columns.str.replace("_", " ")
-        section.table(shown, "Lower is better for AICc, BIC and DIC; higher for the log-likelihood and elpd_loo.")
-        if len(whole := comparison.drop_duplicates("model", keep="last")) > 1:
-            caption = "Each criterion, over all conditions, less that of the model which does best by it."
-            section.figure(criteria(whole), caption)
+        section = self["Model comparison"]
+        comparison = checks[Output.COMPARISON]
+        whole = comparison.drop_duplicates("model", keep="last")
+        if len(whole) > 1:
+            section.text(
+                f"The evidence chooses {whole.query('best')['model'].item()}. A model's evidence is how well a "
+                "population that is fitted to the other participants predicts each one. The best is the simplest "
+                "model that no other leads by more than a standard error."
+            )
+            caption = "Each model's log evidence, over all conditions, less the best one's, ± one standard error."
+            section.figure(leads(whole), caption)
+            shown = comparison[["model", "condition", "best", *DECIDING, "converged"]]
+            section.table(_spaced(shown), "Higher is better. Protected exceedance comes from the same evidence.")
+        caption = (
+            "Other criteria, which decide nothing. Lower is better for AICc, BIC and DIC; higher for the "
+            "log-likelihood and elpd_loo."
+        )
+        section.table(_spaced(comparison[["model", "condition", *DESCRIBING]]), caption)
         if Output.LIKELIHOOD_RATIOS in checks:
-            caption = "Likelihood-ratio tests of nested models, summed over participants."
+            caption = "Likelihood ratios of nested models, summed over participants. Such sums have no p-value."
             section.table(_tidy(checks[Output.LIKELIHOOD_RATIOS]), caption)
         if Output.MODEL_RECOVERY in checks:
-            shares = checks[Output.MODEL_RECOVERY].pivot_table("share_best", "simulated", "fitted", sort=False)
-            caption = (
-                "Model recovery: of people simulated from each model (rows), the share whom each fits best by AICc."
-            )
-            section.table(shares.reset_index(), caption)
+            caption = "Model recovery: a study was simulated from each model, and judged by the same evidence."
+            section.table(_spaced(checks[Output.MODEL_RECOVERY]), caption)
 
     def add_effects(self, effects: pd.DataFrame, quality: pd.DataFrame) -> None:
         section = self["Symptoms and learning"]
         section.text(
-            "Each effect was put inside the hierarchy, with the covariates, on every parameter at once. This is the "
-            "primary test of whether it shifts a parameter. The intervals are not corrected for their number."
+            f"Each effect was put inside the hierarchy of {effects['model'].iloc[0]}, with the covariates, on every "
+            f"parameter at once. It counts as shifting a parameter if p_family, which is corrected for the number of "
+            f"parameters, is under {ALPHA}."
         )
         for effect, rows in effects[effects["tested"]].groupby("effect", sort=False):
             section.heading(str(effect))
-            section.figure(model_figures.effect_intervals(rows), "Posterior means and 95% intervals.")
+            section.text(_verdict(str(effect), rows))
+            caption = "Posterior means, with 95% intervals for each (thick) and for all at once (thin)."
+            section.figure(model_figures.effect_intervals(rows), caption)
             caption = "Shifts on the link's scale, per unit of the predictor; the standardized ones are per SD."
-            section.table(_tidy(rows.drop(columns=["effect", "tested"])), caption)
+            section.table(_spaced(rows.drop(columns=["effect", "tested", "model", "r_hat", "ess"])), caption)
         if len(quality):
             section.heading("Could the quality of behaviour explain an effect?")
             caption = "Whether the model fits better or worse with each effect, and whether anyone excluded differs."

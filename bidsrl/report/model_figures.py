@@ -57,10 +57,13 @@ def performance(table: pd.DataFrame) -> Figure:
 
 
 @styled
-def recovery(pairs: pd.DataFrame) -> Figure:
+def recovery(pairs: pd.DataFrame, summary: pd.DataFrame) -> Figure:
+    """`summary` has a row for each parameter and condition, in the order of `pairs`."""
     groups = list(pairs.groupby(["parameter", "condition"], dropna=False, sort=False))
     figure, axes = panels(len(groups), 4, 1.35)
-    for axis, (names, rows) in zip(axes, groups, strict=True):
+    for axis, (names, rows), correlation in zip(axes, groups, summary["correlation"], strict=True):
+        if pd.notna(correlation):
+            axis.text(0.04, 0.96, f"{correlation:.2f}".replace("-", "−"), transform=axis.transAxes, va="top")
         axis.axline((rows["truth"].median(),) * 2, slope=1, color=GREY, linewidth=0.8)
         axis.plot(rows["truth"], rows["estimate"], ".", markersize=3, alpha=0.7)
         axis.set(title=_title(*names), xlabel="true", ylabel="recovered")
@@ -74,7 +77,9 @@ def effect_intervals(effects: pd.DataFrame) -> Figure:
     figure, (axis,) = panels(1, 1, 0.24 * len(effects) + 0.2, left=3.0, top=0.1)
     per_sd, places = effects["standardized"] / effects["estimate"], np.arange(len(effects))
     axis.axvline(0, color=GREY, linewidth=0.8)
-    axis.hlines(places, effects["low"] * per_sd, effects["high"] * per_sd, color=COLOURS[0])
+    for ends, width in ((["simultaneous_low", "simultaneous_high"], 0.8), (["low", "high"], 2.5)):
+        low, high = (effects[end] * per_sd for end in ends)
+        axis.hlines(places, low, high, color=COLOURS[0], linewidth=width)
     axis.plot(effects["standardized"], places, "o")
     names = ["parameter", "condition", *["term"] * (effects["term"].nunique() > 1), "level"]
     axis.set_yticks(places, [_title(*row) for row in effects[names].to_numpy()])

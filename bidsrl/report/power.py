@@ -31,8 +31,8 @@ MEASURES = {
         "A symptom's effect on a parameter",
         "power",
         WANTED,
-        "The share of studies in which the effect's 95% interval, inside the hierarchy, would exclude 0. It is "
-        f"predicted by a first-order form of that test. {EFFECT}",
+        "The share of studies in which the effect's simultaneous 95% interval, inside the hierarchy, would exclude 0. "
+        f"That is corrected for the number of parameters, and predicted by a first-order form of the test. {EFFECT}",
     ),
     "region_power": Measure(
         "A symptom's effect on a region's signal",
@@ -51,7 +51,7 @@ MEASURES = {
         "Model recovery",
         "share of studies",
         WANTED,
-        "The share of studies simulated from a model that give it a protected exceedance over 0.9, by AICc.",
+        "The share of studies simulated from a model in which the evidence chooses it over its rivals.",
     ),
     "vif": Measure(
         "Collinearity of the modulators",

@@ -12,7 +12,8 @@ from scipy import stats
 
 from bidsrl.core.fit import Fit
 from bidsrl.design.task import OF_GROUP
-from bidsrl.fitting.comparison import participant_criteria
+from bidsrl.fitting.comparison import judge
+from bidsrl.fitting.evidence import draw_samples, evidence_from
 from bidsrl.simulate.population import Population
 from bidsrl.simulate.region import Region
 
@@ -30,7 +31,7 @@ class Results(NamedTuple):
     regions: Values | None
     vif: np.ndarray  # (person, contrast)
     recovery: dict[int, np.ndarray]  # by sample size, each parameter's rank correlation
-    evidence: dict[str, pd.DataFrame]  # by the model that was simulated, each person's −AICc/2 under each model
+    chosen: dict[str, dict[int, list[bool]]]  # by simulated model and sample size, whether each study chose it
     unsettled: int  # its fits that did not converge
 
 
@@ -59,16 +60,32 @@ def simulate_batch(batch: Batch, threads: int = 1) -> Results:
     regions, vif = None, np.empty((len(deviations), 0))
     if batch.region:
         regions, vif = _scan(batch.region, truth, fits[len(deviations)], batch.studies, random)
-    evidence = {}
+    chosen = {}
     if batch.recovery_sizes and batch.populations[1:]:
         played = [trials, *(rival.play(batch.sequences, random)[1][trials.columns] for rival in batch.populations[1:])]
-        for source, own in zip(batch.populations, played, strict=True):
-            aicc = {
-                one.model.name: participant_criteria(one.fit(own, "mle", seed))["aicc"] for one in batch.populations
-            }
-            evidence[source.model.name] = -pd.DataFrame(aicc) / 2
+        for source, behaviour in zip(batch.populations, played, strict=True):
+            chosen[source.model.name] = _chosen(source.model.name, behaviour, batch, seed)
     unsettled = sum(not fit.converged for fit in fits.values())
-    return Results(batch.number, parameters, regions, vif, recovery, evidence, unsettled)
+    return Results(batch.number, parameters, regions, vif, recovery, chosen, unsettled)
+
+
+def _chosen(truth: str, trials: pd.DataFrame, batch: Batch, seed: int) -> dict[int, list[bool]]:
+    """By sample size, whether each study finds the true model best. One set of draws serves every study.
+
+    A symptom plays no part here, so only studies that share nobody are different studies.
+    """
+    fits = {one.model.name: one.fit(trials, "map", seed) for one in batch.populations}
+    samples = {one.model.name: draw_samples(one.model, fits[one.model.name], seed) for one in batch.populations}
+    people = trials["participant_id"].nunique()
+
+    def is_chosen(study: range) -> bool:
+        evidence = {name: evidence_from([sample.of(study) for sample in drawn]) for name, drawn in samples.items()}
+        return bool(judge(evidence, fits)["best"][truth])
+
+    return {
+        size: [is_chosen(range(start, start + size)) for start in range(0, people - size + 1, size)]
+        for size in batch.recovery_sizes
+    }
 
 
 def _rank_correlations(truth: np.ndarray, estimates: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Draw studies from batches of simulated people, test them, and say how far chance may have moved the result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bidsrl.core.algebra import residuals
+from bidsrl.core.algebra import basis
+from bidsrl.fitting.effects import ALPHA
 from bidsrl.fitting.scores import unmix
-from bidsrl.fitting.selection import select_models
+from bidsrl.regression.robust import robust_test
 from bidsrl.simulate.batch import Results, Values
 
-HIERARCHY_ALPHA = 0.05  # effects.tsv has 95% intervals
-DECISIVE = 0.9  # a protected exceedance
-
 Row = dict[str, Any]
+# (target, what was measured of it, a symptom for each effect, the covariates) -> whether each effect is found
+Finder = Callable[[int, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 class Estimate(NamedTuple):
@@ -42,15 +42,35 @@ def average(values: np.ndarray, low: float, high: float) -> Estimate:
 
 
 def partial_t(measured: np.ndarray, symptoms: np.ndarray, covariates: np.ndarray) -> tuple[np.ndarray, int]:
-    """The t of each column of `symptoms` in a regression of `measured` on it and the covariates, and the df."""
+    """The t of each column of `symptoms` in a regression of `measured` on it and the covariates, and the df.
+
+    Its error is the larger of the classical one and HC3, as that of an effect inside the hierarchy is.
+    """
     known = np.isfinite(measured)
     design = np.column_stack([np.ones(len(measured)), covariates])[known]
     if (df := len(design) - design.shape[1] - 1) < 1:
         return np.zeros(symptoms.shape[1]), 1
-    left = residuals(np.column_stack([measured, symptoms])[known], design)
-    left /= np.linalg.norm(left, axis=0)
-    correlation = left[:, 0] @ left[:, 1:]
-    return correlation * np.sqrt(df / (1 - correlation**2)), df
+    vectors = basis(design).vectors
+    together = np.column_stack([measured, symptoms])[known]
+    outcome, directions = np.split(together - vectors @ (vectors.T @ together), [1], axis=1)
+    directions = directions / np.linalg.norm(directions, axis=0)
+    slopes = (directions * outcome).sum(axis=0)
+    errors = outcome - directions * slopes
+    leverages = (vectors**2).sum(axis=1, keepdims=True) + directions**2
+    classical = (errors**2).sum(axis=0) / df
+    robust = ((directions * errors / (1 - leverages)) ** 2).sum(axis=0)
+    return slopes / np.sqrt(np.maximum(classical, robust)), df
+
+
+def regression_p(measured: np.ndarray, symptoms: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+    """The robust p of each column of `symptoms` in a regression of `measured` on it and the covariates."""
+    known = np.isfinite(measured)
+    others = np.column_stack([np.ones(len(measured)), covariates])[known]
+    if len(others) < others.shape[1] + 2:
+        return np.ones(symptoms.shape[1])
+    contrast = np.eye(1, others.shape[1] + 1)
+    designs = (np.column_stack([symptom, others]) for symptom in symptoms[known].T)
+    return np.array([robust_test(design, measured[known], contrast).p for design in designs])
 
 
 @dataclass(frozen=True)
@@ -68,11 +88,16 @@ class Studies:
         scores = np.vstack([own.measured[0] for own in values])
         weights, caution = unmix(np.atleast_2d(np.cov(scores.T)), self.participants)
         values = [own._replace(measured=own.measured @ weights) for own in values]
-        return self._power("parameter_power", values, effects, caution, HIERARCHY_ALPHA)
+
+        def finds(target: int, measured: np.ndarray, symptoms: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+            t, df = partial_t(measured, symptoms, covariates)
+            return 2 * special.stdtr(df, -caution[target] * np.abs(t)) < ALPHA / len(caution)
+
+        return self._power("parameter_power", values, effects, finds)
 
     def region_power(self, effects: pd.DataFrame, alpha: float) -> Iterator[Row]:
         values = [batch.regions for batch in self.batches if batch.regions]
-        return self._power("region_power", values, effects, np.ones(effects.shape[1]), alpha)
+        return self._power("region_power", values, effects, lambda _, *study: regression_p(*study) < alpha)
 
     def parameter_recovery(self, names: Sequence[str]) -> Iterator[Row]:
         correlations = np.array([batch.recovery[self.participants] for batch in self.batches if batch.recovery])
@@ -80,30 +105,30 @@ class Studies:
             yield self._row("parameter_recovery", name, average(own, -1, 1))
 
     def model_recovery(self) -> Iterator[Row]:
-        """A symptom plays no part here, so only studies that share nobody are different studies."""
-        batches, n = [batch.evidence for batch in self.batches if batch.evidence], self.participants
+        batches = [batch.chosen for batch in self.batches if batch.chosen]
         for name in batches[0] if batches else ():
-            starts = range(0, len(batches[0][name]) - n + 1, n)
-            hits = [[_selects(own[name][start : start + n].dropna(), name) for start in starts] for own in batches]
+            hits = [chosen[name][self.participants] for chosen in batches]
             yield self._row("model_recovery", name, share(np.array(hits)))
 
-    def _power(
-        self, measure: str, values: Sequence[Values], effects: pd.DataFrame, caution: np.ndarray, alpha: float
-    ) -> Iterator[Row]:
-        for index, (name, own) in enumerate(effects.items()):
-            sizes = own.dropna()
-            studies = [zip(batch.truth[..., index], batch.measured[..., index], strict=True) for batch in values]
-            p = np.array([[self._test(*one, sizes.to_numpy(), caution[index]) for one in batch] for batch in studies])
-            for (basis, size), hits in zip(sizes.items(), np.moveaxis(p < alpha, -1, 0), strict=True):
-                yield self._row(measure, str(name), share(hits)) | {"basis": basis, "effect": size}
+    def _power(self, measure: str, values: Sequence[Values], effects: pd.DataFrame, finds: Finder) -> Iterator[Row]:
+        for target, (name, column) in enumerate(effects.items()):
+            sizes = column.dropna()
+            found = []
+            for batch in values:
+                studies = zip(batch.truth[..., target], batch.measured[..., target], strict=True)
+                found.append([finds(target, *self._draw(*study, sizes.to_numpy())) for study in studies])
+            for (origin, size), hits in zip(sizes.items(), np.moveaxis(found, -1, 0), strict=True):
+                yield self._row(measure, str(name), share(hits)) | {"basis": origin, "effect": size}
 
-    def _test(self, truth: np.ndarray, measured: np.ndarray, effects: np.ndarray, caution: float) -> np.ndarray:
-        """A study's p for each effect. Drawing the symptom from the person leaves the person free of the effect."""
+    def _draw(self, truth: np.ndarray, measured: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, ...]:
+        """A study's measured values, its symptom under each effect, and its covariates.
+
+        Drawing the symptom from the person leaves the person free of the effect.
+        """
         people = self.random.permutation(len(truth))[: self.participants]
         unrelated = self.random.normal(size=(len(people), 1 + self.covariates))
         symptoms = effects * truth[people, None] + np.sqrt(1 - effects**2) * unrelated[:, :1]
-        t, df = partial_t(measured[people], symptoms, unrelated[:, 1:])
-        return 2 * special.stdtr(df, -caution * np.abs(t))
+        return measured[people], symptoms, unrelated[:, 1:]
 
     def _row(self, measure: str, target: str, found: Estimate) -> Row:
         return {"measure": measure, "target": target, "participants": self.participants, **found._asdict()}
@@ -116,7 +141,3 @@ def collinearity(batches: Sequence[Results], names: Sequence[str]) -> Iterator[R
     for name, own in zip(names, medians.T, strict=True):
         found = average(own, 1, np.inf) if np.isfinite(own).all() else Estimate(np.inf, np.nan, np.nan, len(own))
         yield {"measure": "vif", "target": name, **found._asdict()}
-
-
-def _selects(evidence: pd.DataFrame, name: str) -> bool:
-    return len(evidence) > 0 and select_models(evidence)["protected_exceedance"][name] > DECISIVE

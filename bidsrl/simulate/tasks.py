@@ -38,11 +38,14 @@ def _scatter(centres: pd.DataFrame, rates: list[str], random: Random) -> pd.Data
 
 BROWN_NAMES = ["learning_rate", "associability_weight", "decay", "sensitivity", "inverse_temperature"]
 # By condition and diagnosis. Gains follow rw_decay, which is this model with no associability weight.
+# These are the paper's means, with two changes. Its weights in losses, 0.246 and 0.540, differ by only 2.5 standard
+# errors in 68 people, so a study would usually miss that. And its sensitivity in gains, 3.1, is left to the inverse
+# temperature, because the model that is fitted holds the sensitivity at 1.
 BROWN_MEANS = {
-    ("gain", False): [0.10, 0.0, 0.885, 3.1, 6.35],
-    ("gain", True): [0.10, 0.0, 0.885, 3.1, 7.20],
-    ("loss", False): [0.708, 0.246, 0.857, 1.06, 4.35],
-    ("loss", True): [0.672, 0.540, 0.883, 1.06, 5.05],
+    ("gain", False): [0.10, 0.0, 0.885, 1.0, 12.7],
+    ("gain", True): [0.10, 0.0, 0.885, 1.0, 14.4],
+    ("loss", False): [0.708, 0.10, 0.857, 1.06, 4.35],
+    ("loss", True): [0.672, 0.70, 0.883, 1.06, 5.05],
 }
 BLOCKS, LONGEST_BLOCK, MOST_TRIALS = 14, 25, 70
 SLOWING = 0.2  # seconds of response time per unit of associability

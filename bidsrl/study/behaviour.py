@@ -80,7 +80,8 @@ class ModelSettings(Section):
     `rw`, or `pavlovian_rw` where there are cues and responses. `--model` overrides it."""
     compare: list[str] | None = None
     """The models to [compare](fitting.md#comparing-models) it with; `[]` for none. By default `rw`, or for responses
-    `pavlovian_rw` with and without habituation."""
+    `pavlovian_rw` with and without habituation. A model of choices is always compared with itself plus
+    `perseveration` too."""
     method: Literal["hierarchical", "map", "mle"] = "hierarchical"
     """How parameters are [estimated](fitting.md#methods)."""
     fixed: dict[str, float | dict[str, float]] = {}

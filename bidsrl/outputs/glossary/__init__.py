@@ -21,7 +21,6 @@ SHARED = {
     "r_hat": "Rank-normalised split R-hat.",
     "ess": "The bulk effective sample size.",
     "group": "The group, which has a population of its own.",
-    "protected_exceedance": "The probability that the model is the commonest, allowing that none may be; from −AICc/2.",
     "low": "The lower end of the 95% interval.",
     "high": "The upper end of the 95% interval.",
 }

@@ -14,6 +14,13 @@ SIGNALS = {
     "kalman_gain": "The Kalman filter's learning rate for the chosen option.",
     "cue_value": "The cue's own value, whichever action is taken.",
 }
+VERDICT = {
+    "best": "Whether the model is chosen: the simplest that no other leads in log evidence by over a standard error.",
+    "lead": "Its log evidence less the best model's.",
+    "lead_se": "The standard error of that difference, over participants.",
+    "protected_exceedance": "The probability that the model is the commonest, allowing that none may be; from each "
+    "participant's log evidence.",
+}
 COLUMNS = {
     Output.MODULATORS: SIGNALS
     | {f"{name}_z": f"{name}, z-scored within participant and condition over all runs." for name in SIGNALS}
@@ -42,6 +49,8 @@ COLUMNS = {
     Output.POPULATION: {
         "term": "The population's mean or spread, on the scale of the parameter's link.",
         "estimate": "The posterior mean.",
+        "low": "The lower end of its 95% interval; n/a for map, and if anyone has several sessions.",
+        "high": "The upper end of that interval.",
     },
     Output.EFFECTS: {
         "effect": "The effect that this fit tests; its other terms are covariates.",
@@ -50,13 +59,24 @@ COLUMNS = {
         "level": "For a category, the level that is compared with the first.",
         "estimate": "The posterior mean shift of the parameter, on its link's scale, per unit of the predictor.",
         "standardized": "That shift per SD of the predictor.",
+        "low": "The lower end of its 95% interval, widened for unequal spreads, and not corrected for their number.",
+        "high": "The upper end of that interval.",
+        "simultaneous_low": "The lower end of an interval such that all this effect's hold at once, at 95%.",
+        "simultaneous_high": "The upper end of that interval.",
+        "p_joint": "Where the effect has several terms or levels, the test that none of them shifts this parameter.",
+        "p_family": "The test that the effect does not shift this parameter, corrected for the number of parameters "
+        "and conditions. It decides, at 0.05.",
+        "model": "The model that was fitted: the study's, with perseveration added if the evidence is for that.",
         "n": "Participants with every predictor.",
     },
     Output.COMPARISON: {
         "model": "The model. `, shared` has one set of parameters for all conditions.",
         "condition": "The condition, or `all` of them together; n/a if the study has none.",
+        **VERDICT,
+        "log_evidence": "The log probability of each participant's trials under a population that was fitted to the "
+        "others, summed over participants. Higher is better.",
         "log_likelihood": "The maximum log-likelihood, summed over participants.",
-        "aicc": "The small-sample AIC, summed over participants. Lower is better.",
+        "aicc": "The small-sample AIC, summed over those with enough trials for every model's. Lower is better.",
         "bic": "The BIC, summed over participants. Lower is better.",
         "dic": "The deviance information criterion of the hierarchical fit. Lower is better.",
         "elpd_loo": "The expected log density of a left-out trial, by PSIS, summed over trials. Higher is better.",
@@ -64,14 +84,13 @@ COLUMNS = {
         "unreliable_trials": "Trials whose Pareto k is over 0.7, where PSIS is unreliable.",
         "frequency": "The model's expected share of the population.",
         "parameters": "Free parameters, summed over participants.",
-        "n": "Participants with enough trials for every model's AICc.",
+        "n": "Participants.",
     },
     Output.LIKELIHOOD_RATIOS: {
         "reduced": "The special case.",
         "full": "The model that contains it.",
         "chi2": "Twice the gain in log-likelihood, summed over participants.",
         "df": "The further parameters, summed over participants.",
-        "p": "From χ². It is conservative where the special case lies at the end of a parameter's range.",
     },
     Output.RECOVERY: {
         "correlation": "Spearman's correlation of true and recovered values, in simulations of the study's trials.",
@@ -81,20 +100,21 @@ COLUMNS = {
         "n": "Simulated learners.",
     },
     Output.RECOVERY_PAIRS: {
-        "study": "The simulated study.",
         "truth": "A simulated learner's value.",
         "estimate": "Its recovered value.",
     },
     Output.MODEL_RECOVERY: {
         "simulated": "The model that made the behaviour.",
         "fitted": "A model that was fitted to it.",
-        "share_best": "The share of simulated participants for whom it had the best AICc.",
+        **VERDICT,
     },
     Output.PREDICTIVE: {
         "cue": "The cue, where there are few.",
         "trial": "The trial, or the cue's presentation, since learning began.",
         "observed": "The mean response; or the share of choices of the option that paid best over the block.",
         "predicted": "Its mean over studies simulated from the posterior.",
+        "low": "The lower end of the band that holds 95% of those studies' means.",
+        "high": "The upper end of that band.",
         "n": "Trials in the mean.",
     },
     Output.CALIBRATION: {
@@ -111,7 +131,8 @@ COLUMNS = {
         "outcome": "model_fit, adjusted for the covariates; or whether someone's behaviour was excluded.",
         "term": "The predictor.",
         "standardized": "Its standardized coefficient.",
-        "F|num_df|den_df|p": "Its F test, by least squares.",
+        "F|num_df|den_df": "Its F statistic and degrees of freedom, by least squares.",
+        "p": "For model_fit, with robust errors; for exclusion, by shuffling who was excluded.",
         "n": "Participants.",
     },
     Output.SAMPLE: {

@@ -4,10 +4,10 @@ from bidsrl.outputs.names import Output
 
 COLUMNS: dict[Output, dict[str, str]] = {
     Output.POWER: {
-        "measure": "parameter_power: the share of studies whose 95% interval of the symptom's effect, inside the "
-        "hierarchy, would exclude 0. region_power: the share in which the symptom predicts a region's mean response, "
-        "two-sided and uncorrected. parameter_recovery: the rank correlation of true and estimated values. "
-        "model_recovery: the share of studies that give the simulated model a protected exceedance over 0.9. "
+        "measure": "parameter_power: the share of studies whose simultaneous 95% interval of the symptom's effect, "
+        "inside the hierarchy, would exclude 0. region_power: the share in which the symptom predicts a region's mean "
+        "response, two-sided and uncorrected. parameter_recovery: the rank correlation of true and estimated values. "
+        "model_recovery: the share of studies in which the simulated model is the best of it and its rivals. "
         "vif: the median participant's variance inflation, in their worst run.",
         "target": "The parameter, the first-level contrast, or the model that was simulated.",
         "participants": "The sample size, after any exclusions; n/a for what does not depend on it.",
