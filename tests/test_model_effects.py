@@ -8,6 +8,8 @@ from scipy import stats
 
 import bidsrl
 from bidsrl.fitting.effects import errors_of, with_tests
+from bidsrl.fitting.guide import Guide
+from bidsrl.fitting.nuts import _rescued
 from bidsrl.fitting.quality import exclusion_test
 from bidsrl.fitting.setup import Populations
 from bidsrl.regression.formula import Variable
@@ -70,3 +72,16 @@ def test_exclusion_by_group_is_the_hypergeometric_test():
     assert pytest.approx(stats.f_oneway(table["excluded"][:5], table["excluded"][5:]).statistic) == found.F
     # Three standard errors of 10,000 shuffles.
     assert found.p == pytest.approx(stats.hypergeom.pmf(2, 30, 5, 2), abs=0.0045)
+
+
+def test_an_overflow_in_warm_up_costs_only_that_learners_guide():
+    raw = np.random.default_rng(0).normal(size=(50, 2, 2))
+    gradient = -3 * raw
+    gradient[7, 0, 1] = np.nan
+    precision = Guide.from_draws(raw, gradient).precision
+    np.testing.assert_allclose(precision.T, [3 * np.eye(2), np.zeros((2, 2))], atol=1e-5)
+
+
+def test_a_stuck_chain_goes_on_from_another_and_leaves_the_step_size_alone():
+    positions, step_size = _rescued("abcd", np.log([0.1, 1e-12, 0.4, 0.2]))
+    assert (positions, step_size) == (list("accd"), pytest.approx(0.2))

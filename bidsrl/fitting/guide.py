@@ -52,6 +52,8 @@ class Guide(NamedTuple):
     @staticmethod
     def from_draws(raw: np.ndarray, gradient: np.ndarray) -> "Guide":
         """Regress the likelihood's gradient on the draws, which are (draw, parameter, learner)."""
+        # Values can explode at extreme parameters. A learner whose gradient overflowed goes without a guide.
+        gradient = np.where(np.isfinite(gradient).all(axis=(0, 1)), gradient, 0)
         centre, slope = raw.mean(axis=0, dtype=float), gradient.mean(axis=0, dtype=float)
         moved, tilted = (raw - centre).T, (gradient - slope).T
         root = np.linalg.cholesky(moved @ moved.mT + 1e-9 * np.eye(len(centre)))

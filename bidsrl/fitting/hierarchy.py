@@ -52,6 +52,14 @@ class Hierarchy:
         variance[: len(self.likelihood.rows) * (self.coefficients + self.populations)] /= self.likelihood.columns
         return variance
 
+    def starting_position(self, random: np.random.Generator) -> np.ndarray:
+        """Effects start at 0. Several at random would add up, and put some learners where their values explode."""
+        position = random.uniform(-1, 1, self.size).astype(np.float32)
+        rows = len(self.likelihood.rows)
+        population = position[: rows * (self.coefficients + self.populations)].reshape(rows, -1)
+        population[:, self.populations : self.coefficients] = 0
+        return position
+
     @property
     def coefficient_prior(self) -> tuple[np.ndarray, np.ndarray]:
         """Mean and SD, as (row, coefficient)."""

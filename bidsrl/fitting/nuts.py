@@ -1,7 +1,7 @@
 """NUTS over the hierarchy, in single precision, with a thread per chain and a warm-up that they share."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,7 @@ from bidsrl.models.model import Array
 
 CHAINS = 4
 DOUBLINGS = 8
+STUCK = 100  # times smaller than another chain's step size
 STRIDE = 25  # iterations per compiled call; between calls Python can show progress and be interrupted
 
 
@@ -57,7 +58,7 @@ class Sampler:
 
     def sample(self, effort: Effort, tick: Callable[[int], None]) -> Draws:
         """Draws whose arrays begin (chain, draw). `tick` is told how many strides are done."""
-        positions = [self.random.uniform(-1, 1, self.hierarchy.size).astype(np.float32) for _ in range(CHAINS)]
+        positions = [self.hierarchy.starting_position(self.random) for _ in range(CHAINS)]
         flat = Guide.flat(self.hierarchy.likelihood.moved, self.hierarchy.likelihood.columns)
         tuning = Tuning(flat, self.hierarchy.first_variance, True, effort.acceptance, effort.jumps)
         step_size, done = 0.05, itertools.count(1)
@@ -66,7 +67,7 @@ class Sampler:
             chain = partial(self._chain, step_size, tuning, lambda: tick(next(done)))
             seeds = self.random.integers(2**31, size=(CHAINS, strides))
             ends, log_step_sizes, draws = zip(*self.pool.map(chain, positions, seeds), strict=True)
-            return list(ends), float(np.exp(np.mean(log_step_sizes))), list(itertools.chain(*draws))
+            return *_rescued(ends, np.array(log_step_sizes)), list(itertools.chain(*draws))
 
         for index, strides in enumerate(effort.windows):
             positions, step_size, draws = run(strides, tuning)
@@ -94,6 +95,17 @@ class Sampler:
         positions = _by_chain([_encode(self.hierarchy, point, self.given, guide) for point in strides])
         variance = positions.var(axis=1).mean(axis=0) + 1e-5
         return list(positions[:, -1]), tuning._replace(guide=guide, variance=variance)
+
+
+def _rescued(ends: Sequence[np.ndarray], log_step_sizes: np.ndarray) -> tuple[list[np.ndarray], float]:
+    """Where the chains go on from, and their step size. One that is stuck takes the place of the freest.
+
+    Where a learner's values explode, a chain cannot move, and its step size would shrink everyone's to nothing.
+    """
+    stuck = log_step_sizes < log_step_sizes.max() - np.log(STUCK)
+    freest = ends[log_step_sizes.argmax()]
+    positions = [freest if is_stuck else end for end, is_stuck in zip(ends, stuck, strict=True)]
+    return positions, float(np.exp(log_step_sizes[~stuck].mean()))
 
 
 def _by_chain(strides: Any) -> np.ndarray:
