@@ -21,6 +21,7 @@ from bidsrl.pipeline.behaviour import main_request, provenance
 from bidsrl.pipeline.group_regions import define_regions
 from bidsrl.pipeline.job import make_jobs
 from bidsrl.pipeline.measures import fitted_columns, read_known
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import make_plan
 from bidsrl.pipeline.process import process
 from bidsrl.pipeline.region_measures import measure_regions
@@ -148,7 +149,8 @@ def check(root, out, study=None):
     step = Step(out, "group", "", task=plan.task, space=next(iter(jobs.values())).scans[0].space_entities)
     step.begin(about)
     sources, page = [*read_known(plan).sources, fitted_columns(plan, fit)], GroupPage(plan.task)
-    regions = define_regions(plan, jobs, join(sources, plan.participants)[0], step)
+    terms = ParameterTerms(plan.behaviour.model, fit, 0)
+    regions = define_regions(plan, jobs, join(sources, plan.participants)[0], terms, step)
     measures = join([*sources, measure_regions(regions, about, [])[0]], plan.participants)[0]
     notes = check_robustness(plan, fit, regions, measures, step, page, silent)
     return Checked(measures, notes, page.html("", "", []))

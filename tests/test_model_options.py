@@ -35,7 +35,7 @@ def test_a_users_model_is_fitted_compared_simulated_and_gives_regressors(run):
     assert set(comparison["model"]) == {"pearce_hall", "rw", "pearce_hall+perseveration", "pearce_hall, shared"}
     assert set(comparison["condition"]) == {"gain", "loss", "all"}
     assert comparison.groupby("condition")["best"].sum().tolist() == [1, 1, 1]
-    assert "the recovery of salience_loss is" in (out / "group.html").read_text()
+    assert "% for salience_loss" in (out / "group.html").read_text()
 
 
 def test_a_broken_model_file_is_named_with_its_row(study, tmp_path):
@@ -92,14 +92,12 @@ def test_newcomers_change_nobody_under_a_frozen_hierarchy(run):
     assert only(later, name).read_bytes() == only(first, name).read_bytes()
 
 
-def test_fits_by_group_get_no_p_values(run):
-    out = run(
-        'groups = "group"\ncompare = []\n[regressions]\nbiased = "learning_rate_loss ~ group"\nfair = "caps ~ age"'
-    )
-    assert read_tsv(out / "group/regressions.tsv").groupby("regression")["p"].count().to_dict() == {
-        "biased": 0,
-        "fair": 2,
-    }
+def test_a_fit_by_group_changes_no_test_of_a_parameter(run):
+    rest = 'compare = []\n[regressions]\nrate = "learning_rate_loss ~ group"'
+    out = run(f'groups = "group"\n{rest}')
+    tests = read_tsv(out / "group/regressions.tsv")
+    assert tests["p"].notna().all()
+    pd.testing.assert_frame_equal(tests, read_tsv(run(rest, out="blind") / "group/regressions.tsv"))
     assert read_json(out / "group/parameters.json")["LearningModel"]["Groups"] == "group"
 
 

@@ -13,6 +13,7 @@ import bidsrl
 from bidsrl.core.options import Options
 from bidsrl.outputs.names import Output
 from bidsrl.pipeline.measures import read_known
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import make_plan
 from bidsrl.pipeline.regression_plan import plan_regressions
 from bidsrl.pipeline.regression_tables import Tables
@@ -64,7 +65,8 @@ def run(plan, regions=None, study=None, **entry):
     measures, signals = stand_ins(plan)
     parameters = LONG.reset_index()[["participant_id", "session"]].assign(parameter="learning_rate")
     fit = SimpleNamespace(signals=signals, parameters=parameters)
-    return run_regressions(having(plan, entry, **study or {}), fit, measures, regions)
+    unfitted = ParameterTerms(None, SimpleNamespace(parameters=pd.DataFrame({"parameter": []})), 0)
+    return run_regressions(having(plan, entry, **study or {}), fit, measures, regions, unfitted)
 
 
 def test_trials_need_no_phenotypes(plan):
@@ -81,12 +83,6 @@ def test_sessions_are_rows(plan):
     assert any("age has one value for all" in note.text for note in notes)
     with pytest.raises(bidsrl.InputError, match='Give table = "sessions"'):
         run(plan, formula=formula)
-
-
-def test_parameters_fitted_by_group_get_no_p_by_session_either(plan):
-    formula, study = "learning_rate ~ dx + (1 | participant_id)", {"model": {"groups": "dx"}}
-    (finding,), _ = run(plan, study=study, formula=formula, table="sessions")
-    assert finding.tables[Output.REGRESSIONS]["p"].isna().all()
 
 
 def test_trials_and_files_are_joined_on_their_session(plan):

@@ -13,9 +13,11 @@ from support import bidsrl_cli, edit_text, edit_tsv, read_tsv
 import bidsrl
 from bidsrl.core.options import Options
 from bidsrl.outputs.names import Output
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import make_plan
 from bidsrl.pipeline.regressions import run_regressions
 
+UNFITTED = ParameterTerms(None, SimpleNamespace(parameters=pd.DataFrame({"parameter": []})), 0)
 ACTIVITY = "amygdala_main_prediction_error_loss"
 ENTRIES = f"""
 history = {{ analysis = "switching_history", random_slope = false }}
@@ -169,7 +171,7 @@ def test_analyses_of_signals_and_what_a_fit_by_group_withholds(study, tmp_path):
     signals = bidsrl.evaluate(plan.behaviour.trials, "associability", parameters)
     fit = SimpleNamespace(signals=signals, parameters=pd.DataFrame({"parameter": list(parameters)}))
     measures = read_tsv(study / "phenotype/symptoms.tsv").set_index("participant_id")
-    found = {one.name: one.tables for one in run_regressions(plan, fit, measures, pd.DataFrame())[0]}
+    found = {one.name: one.tables for one in run_regressions(plan, fit, measures, pd.DataFrame(), UNFITTED)[0]}
 
     trials = signals.assign(trial=signals.groupby("participant_id").cumcount() + 1).dropna(subset="choice")
     timed = trials[trials["response_time"].between(0.333, 5) & (trials["condition"] == "loss")]
@@ -202,14 +204,14 @@ def test_what_an_exclusion_left_missing_is_neither_imputed_nor_passed_over(study
     measures[ACTIVITY], measures["lost"] = [np.nan, 3, 1, 4, 1, 5, 9, 2], np.nan
     regions = pd.DataFrame({"measure": [ACTIVITY, "lost"], "region": ["amygdala", "circular"]})
     regions = regions.assign(glm="main", contrast="c", signal="s", condition="loss")
-    (finding,), notes = run_regressions(plan, fit, measures, regions)
+    (finding,), notes = run_regressions(plan, fit, measures, regions, UNFITTED)
     assert finding.tables[Output.REGRESSION_FITS]["n"].item() == 7
     assert [note.participant for note in notes if note.excluded_from] == ["sub-01"]
 
     add_entries(study, 'stacked = { formula = "eigenvariate ~ region + (1 | participant_id)", table = "regions" }')
     plan = make_plan(Options(study, tmp_path / "out"))
     with pytest.raises(bidsrl.InputError, match="complete row for circular"):
-        run_regressions(plan, fit, measures, regions)
+        run_regressions(plan, fit, measures, regions, UNFITTED)
 
 
 MISTAKES = {

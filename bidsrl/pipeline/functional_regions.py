@@ -13,6 +13,7 @@ from bidsrl.pipeline.analyses import Analysis, Subject, defining, defining_contr
 from bidsrl.pipeline.effects import MEAN, columns_of
 from bidsrl.pipeline.group_tests import GroupTest, plan_tests
 from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import Plan
 from bidsrl.regions.definitions import Voxels, confine
 
@@ -49,7 +50,7 @@ class Definition:
 
 
 def plan_definition(
-    plan: Plan, name: str, jobs: Mapping[str, Job], measures: pd.DataFrame
+    plan: Plan, name: str, jobs: Mapping[str, Job], measures: pd.DataFrame, terms: ParameterTerms
 ) -> tuple[Definition, list[Note]]:
     region = plan.study.regions[name]
     glm, contrast = defining_contrast(region, plan.imaging.glms)
@@ -57,7 +58,7 @@ def plan_definition(
     subject = Subject(glm, contrast.label, {contrast.label: 1.0})
     analysis = Analysis(f"the definition of {name}", settings, [subject], plan.study.group.adjust_for_signal_sd)
     check_columns(columns_of([region.effect, *settings.covariates], region.subset), measures)
-    tests, notes = plan_tests(analysis, jobs, measures)
+    tests, notes = plan_tests(analysis, jobs, measures, terms)
     if not tests or len(tests[0].design.tested) > 1:
         cause = notes[-1].text if not tests else f"{region.effect} needs an F test."
         raise refusal(cause, "Define the region by one effect that can be estimated.")

@@ -12,17 +12,19 @@ from bidsrl.outputs.step import Step
 from bidsrl.pipeline.analyses import tested_columns
 from bidsrl.pipeline.behaviour import fit_notes, write_estimates
 from bidsrl.pipeline.coverage import screen_coverage
+from bidsrl.pipeline.effects import columns_of
 from bidsrl.pipeline.exports import export_models
 from bidsrl.pipeline.group_maps import plan_maps, run_tests, write_tables
-from bidsrl.pipeline.group_regions import define_regions, measure_names, region_columns
+from bidsrl.pipeline.group_regions import define_regions, region_columns
 from bidsrl.pipeline.job import Job
-from bidsrl.pipeline.measures import Known, column_names, fitted_columns, fitted_names, used_columns
+from bidsrl.pipeline.measures import Known, fitted_columns, fitted_names, used_columns
 from bidsrl.pipeline.methods_behaviour import describe_effects, describe_model, describe_sample, describe_software
 from bidsrl.pipeline.methods_imaging import describe_first_level, describe_regions
-from bidsrl.pipeline.methods_regressions import describe_measures, describe_regressions
+from bidsrl.pipeline.methods_regressions import describe_measures, describe_regressions, describe_unmixing
 from bidsrl.pipeline.model_checks import check_models
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import EVERYTHING, Plan
-from bidsrl.pipeline.region_measures import cautions, measure_regions
+from bidsrl.pipeline.region_measures import cautions, coming_measures, measure_regions
 from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
 from bidsrl.pipeline.robustness import check_robustness
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
@@ -33,8 +35,7 @@ from bidsrl.report.sample import Counts, characteristics
 
 def check_columns_used(plan: Plan, known: Known) -> None:
     """All that can be checked before the fit."""
-    from_regions = [name + ending for name in measure_names(plan).values() for ending in ("", "_mean")]
-    coming = [*fitted_names(plan), *from_regions]
+    coming = [*fitted_names(plan), *coming_measures(plan)]
     check_columns(tested_columns(plan.study), [*known.table, *coming])
     check_regressions(plan, known.table, coming)
     effect_tables(plan, known.table)
@@ -47,12 +48,13 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
     scanned = {job.participant: job for job in jobs if job.scans}
     covered, coverage_notes = screen_coverage(plan, scanned, step)
     sources = [*known.sources, fitted_columns(plan, fit)]
+    terms = ParameterTerms(plan.behaviour.model, fit, plan.options.random_seed)
     with blaming(plan.study_file):
-        regions = define_regions(plan, covered, join(sources, plan.participants)[0], step)
+        regions = define_regions(plan, covered, join(sources, plan.participants)[0], terms, step)
         in_regions, region_notes = measure_regions(regions, about, used_columns(plan))
     measures, descriptions = join([*sources, in_regions], plan.participants)
     with problems.collect():
-        regressions, regression_notes = run_regressions(plan, fit, measures, region_columns(plan))
+        regressions, regression_notes = run_regressions(plan, fit, measures, region_columns(plan), terms)
     with problems.collect(plan.study_file):
         tests, test_notes = plan_maps(plan, regions, measures, step)
     problems.raise_any()
@@ -86,11 +88,12 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
         responses = regions.step.read(Output.GROUP_RESPONSES) if regions.step.holds(Output.GROUP_RESPONSES) else None
         page.add_regions(regions.step.read(Output.REGIONS), responses)
         describe_regions(page.methods, plan, responses is not None)
-    recovery = fit.parameters.assign(column=column_names(fit.parameters)).drop_duplicates("column")
-    recovery = recovery.astype({"condition": str}).merge(checks[Output.RECOVERY], on=["parameter", "condition"])
     regressions = [with_units(finding, descriptions) for finding in regressions]
-    write_regressions(plan, regressions, recovery.set_index("column"), step, page)
+    write_regressions(plan, regressions, step, page)
     describe_regressions(page.methods, regressions)
+    in_maps = [name for one in plan.imaging.analyses for name in columns_of([*one.effects, *one.settings.covariates])]
+    in_regressions = [name for finding in regressions for name in finding.reliability]
+    describe_unmixing(page.methods, terms.among([*in_maps, *in_regressions]))
     notes += check_robustness(plan, fit, regions, measures, step, page, progress)
 
     every = list(dict.fromkeys([*plan.notes, *(note for job in jobs for note in job.steps.notes), *notes]))

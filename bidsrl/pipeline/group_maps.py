@@ -36,7 +36,7 @@ def plan_maps(plan: Plan, regions: GroupRegions, measures: pd.DataFrame, step: S
     problems, jobs, notes = Problems(), [], []
     for analysis in plan.imaging.analyses if regions.jobs else ():
         with problems.collect():
-            tests, own = plan_tests(analysis, regions.jobs, measures)
+            tests, own = plan_tests(analysis, regions.jobs, measures, regions.terms)
             jobs += [MapJob(test, regions.search_volume(test), *common) for test in tests]
             notes += own
     problems.raise_any()

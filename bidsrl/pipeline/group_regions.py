@@ -17,6 +17,7 @@ from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.functional_regions import Definition, find_clusters, plan_definition
 from bidsrl.pipeline.group_tests import GroupTest
 from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.region_values import Key
 from bidsrl.regions.definitions import Functional, Structures, Voxels, made_from, place
@@ -57,6 +58,7 @@ class GroupRegions:
     definitions: dict[str, Definition]  # of the functional regions
     notes: list[Note]
     step: Step
+    terms: ParameterTerms  # for tests whose effects or covariates are fitted parameters
 
     @property
     def grid(self) -> Grid:
@@ -131,15 +133,17 @@ def searched_regions(plan: Plan) -> list[str]:
     return list(dict.fromkeys(filter(None, (analysis.settings.within for analysis in plan.imaging.analyses))))
 
 
-def define_regions(plan: Plan, jobs: Mapping[str, Job], measures: pd.DataFrame, group: Step) -> GroupRegions:
+def define_regions(
+    plan: Plan, jobs: Mapping[str, Job], measures: pd.DataFrame, terms: ParameterTerms, group: Step
+) -> GroupRegions:
     """Functional regions are defined on the `measures` that do not themselves come from regions."""
     regions, problems, definitions, notes = plan.imaging.regions, Problems(), {}, []
     for name in (name for name, region in regions.items() if isinstance(region.source, Functional)):
         with problems.collect(context=f"Region {name}: "):
-            definitions[name], own = plan_definition(plan, name, jobs, measures)
+            definitions[name], own = plan_definition(plan, name, jobs, measures, terms)
             notes += own
     problems.raise_any()
     tests = [(plan.study.regions[name], own.test.design.table.reset_index()) for name, own in definitions.items()]
     earlier = [[step.key for step in job.steps.results] for job in jobs.values()]
     key = digest(group.provenance, regions, tests, earlier, searched_regions(plan))
-    return GroupRegions(plan, jobs, definitions, notes, Step(group.root, "group_regions", key, **group.entities))
+    return GroupRegions(plan, jobs, definitions, notes, Step(group.root, "group_regions", key, **group.entities), terms)

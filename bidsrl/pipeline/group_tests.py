@@ -15,8 +15,9 @@ from bidsrl.design.units import ContrastSum
 from bidsrl.inputs.images import read_volume
 from bidsrl.outputs.names import Output
 from bidsrl.pipeline.analyses import MAIN, Analysis, Subject
-from bidsrl.pipeline.effects import EffectDesign, columns_of, design_for, in_subset
+from bidsrl.pipeline.effects import EffectDesign, columns_of, design_for, in_subset, variables_of
 from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.signal_sizes import adjusted_design, sd_covariates, sd_measures
 from bidsrl.study import imaging as schema
 
@@ -56,7 +57,7 @@ class GroupTest:
 
 
 def plan_tests(
-    analysis: Analysis, jobs: Mapping[str, Job], measures: pd.DataFrame
+    analysis: Analysis, jobs: Mapping[str, Job], measures: pd.DataFrame, terms: ParameterTerms
 ) -> tuple[list[GroupTest], list[Note]]:
     """Participants are matched to their rows by ID."""
     settings, problems, tests = analysis.settings, Problems(), []
@@ -69,7 +70,7 @@ def plan_tests(
             list(dict.fromkeys([*columns_of([effect, *settings.covariates]), *filter(None, [settings.blocks])]))
         ]
         notes += incomplete_rows(needed, f"the group maps of {effect}{where}")
-        complete = table[needed.notna().all(axis=1)]
+        complete = terms.substitute(table[needed.notna().all(axis=1)], variables_of([effect, *settings.covariates]))
         with problems.collect(context=f"Group maps of {effect}{where}: "):
             # What cannot be estimated even in everyone is refused.
             design_for(effect, settings.covariates, complete if len(complete) else table)
@@ -81,7 +82,7 @@ def plan_tests(
                 summed = ContrastSum.of(subject.weights, glm.effects)
                 sizes = sd_covariates(summed, glm.name, glm.task.scale, sds) if analysis.adjust_for_signal_sd else None
                 try:
-                    design = adjusted_design(effect, settings.covariates, complete.loc[having], sizes)
+                    design = adjusted_design(effect, settings.covariates, complete.loc[having], sizes, terms)
                 except InputError as error:
                     what = f"{subject.label} of GLM {subject.glm} was not tested for {effect}{where}"
                     notes.append(Note(f"{what}: {len(having)} participants have it. {error.problems[0].cause}"))

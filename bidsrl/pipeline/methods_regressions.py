@@ -79,6 +79,19 @@ def _is_classical_mixed(finding: Finding) -> bool:
     return finding.settings.errors == CLASSICAL and finding.settings.family == GAUSSIAN and bool(finding.model.random)
 
 
+def describe_unmixing(methods: Methods, parameters: list[str]) -> None:
+    """Say how the fitted parameters that some test uses entered it."""
+    if parameters:
+        methods.say(
+            "Measures",
+            f"Tests used unmixed values of {series(parameters)}: each participant's score (the gradient of their "
+            "marginal log-likelihood in the population's means) times the inverse of the mean observed information, "
+            "under a normal population fitted without any measure. They were mapped linearly to the parameter's "
+            "scale and, as predictors, shrunk by their reliability. Maps that adjusted such a test for the signal's "
+            "SD also adjusted it for the other parameters' scores.",
+        )
+
+
 def describe_measures(methods: Methods, sources: list[Source], used: list[str]) -> None:
     """Those that bidsrl computed or read from FreeSurfer, and that a result rests on."""
     meanings = {name: text for source in sources for name, text in source.descriptions.items() if name in used}

@@ -22,10 +22,12 @@ from bidsrl.regression.specification import (
 )
 
 
-def in_subset(member: Member, table: pd.DataFrame) -> pd.DataFrame:
+def in_subset(member: Member, table: pd.DataFrame, values: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Return the rows of `table` that are in the subset, or the same rows of `values`."""
+    values = table if values is None else values
     if not member.subset:
-        return table
-    chosen = table[member.subset.selects(table.reset_index(drop=True)).to_numpy()]
+        return values
+    chosen = values[member.subset.selects(table.reset_index(drop=True)).to_numpy()]
     if chosen.empty:
         raise refusal(f"No row meets the subset {member.subset.text!r}.", "Check its values and their units.")
     return chosen

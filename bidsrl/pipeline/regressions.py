@@ -16,8 +16,12 @@ from bidsrl.outputs.step import Step
 from bidsrl.pipeline.built_in_regressions import check_times
 from bidsrl.pipeline.group_regions import region_columns
 from bidsrl.pipeline.measures import column_names
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import Plan
+from bidsrl.pipeline.region_regressions import qualified
+from bidsrl.pipeline.region_rows import RegionRows
 from bidsrl.pipeline.regression_circularity import why_untestable
+from bidsrl.pipeline.regression_parameters import split_variables, unmixed_table
 from bidsrl.pipeline.regression_plan import Entry, Member, plan_regressions
 from bidsrl.pipeline.regression_rows import checked_models, dropped_rows, in_subset
 from bidsrl.pipeline.regression_runs import Results, run_member
@@ -55,7 +59,7 @@ def check_regressions(plan: Plan, known: pd.DataFrame, coming: list[str]) -> Non
 
 
 def run_regressions(
-    plan: Plan, fit: Fit, measures: pd.DataFrame, region_columns: pd.DataFrame
+    plan: Plan, fit: Fit, measures: pd.DataFrame, region_columns: pd.DataFrame, terms: ParameterTerms
 ) -> tuple[list[Finding], list[Note]]:
     """`region_columns` gives the `region`, `glm`, `contrast`, `signal` and `condition` of each region's `measure`."""
     tables = Tables(plan, measures, fit.signals, region_columns)
@@ -65,27 +69,35 @@ def run_regressions(
             parts, columns, models = [], [], dict[str, Specification]()
             for member in entry.members:
                 with problems.collect(plan.study_file, f"Regression {member.name}: "):
-                    results, model, used = _run(entry.name, member, tables, fit, notes)
+                    results, model, used = _run(entry.name, member, tables, fit, terms, notes)
                     parts.append(results)
                     columns += used
                     models |= {member.name: model} if len(models) < MEMBERS_DRAWN else {}
             if not problems:
-                findings.append(Finding(entry.name, entry.settings, as_family(entry, parts), models, columns))
+                reliability = terms.reliability(column for member in entry.members for column in member.modelled)
+                stacked = as_family(entry, parts)
+                findings.append(Finding(entry.name, entry.settings, stacked, models, columns, reliability=reliability))
                 notes += _cautions(findings[-1])
     problems.raise_any()
     return findings, list(dict.fromkeys([*tables.notes, *notes]))
 
 
 def _run(
-    name: str, member: Member, tables: Tables, fit: Fit, notes: list[Note]
+    name: str, member: Member, tables: Tables, fit: Fit, terms: ParameterTerms, notes: list[Note]
 ) -> tuple[Results, Specification, list[str]]:
     """Its results, its model, and the columns that it rests on."""
     table = tables.get(member.settings.table, member.columns)
     check_times(member.settings, table)
-    rows, needed = in_subset(member, table), _needed(member, tables, fit)
+    regions = RegionRows.of(tables)
+    # A subset on a parameter means its estimate.
+    unmixed = unmixed_table(member, tables, terms) if terms.among(member.modelled) else None
+    rows = regions.in_one_unit(member, in_subset(member, table, unmixed))
+    needed = _needed(member, tables, fit)
     usable = rows.dropna(subset=needed) if member.settings.imputations else rows
     models = checked_models(member, usable)
     results, own_notes = run_member(member, usable, models, tables.plan.options.random_seed)
+    if Output.REGRESSIONS in results:
+        results[Output.REGRESSIONS] = terms.widen(results[Output.REGRESSIONS], split_variables(member, terms)[0])
     results[Output.REGRESSION_FITS]["outside_subset"] = len(table) - len(rows)
     results[Output.REGRESSION_FITS]["incomplete"] = len(rows) - len(models[0].outcome)
     notes += dropped_rows(name, member, needed, table, rows, tables.measures.index) + own_notes
@@ -93,7 +105,9 @@ def _run(
         for output in (Output.REGRESSION_FITS, Output.REGRESSIONS):
             results[output] = results[output].assign(modelled_level=level)
         notes.append(Note(f"Regression {name} models the log odds that {models[0].outcome.name} is {level!r}."))
-    if reason := why_untestable(tables, fit, member, usable):
+    results, region_notes = qualified(member, usable, models[0], results, regions, tables.plan.options.random_seed)
+    notes += region_notes
+    if reason := why_untestable(tables, terms, member, usable):
         results = {output: _without_evidence(table) for output, table in results.items()}
         notes.append(Note(f"Regression {name} has no p-values: {reason}."))
     return results, models[0], tables.behind(member, rows)
@@ -155,12 +169,11 @@ def _cautions(finding: Finding) -> list[Note]:
     return [Note(f"Regression {finding.name}: {text}") for text in texts]
 
 
-def write_regressions(plan: Plan, findings: list[Finding], recovery: pd.DataFrame, step: Step, page: Page) -> None:
-    """`recovery` has a row for each column of the measures that holds a parameter."""
+def write_regressions(plan: Plan, findings: list[Finding], step: Step, page: Page) -> None:
     for output, columns in COLUMNS.items():
         if own := [finding for finding in findings if output in finding.tables]:
             table = pd.concat([finding.tables[output] for finding in own], ignore_index=True)
             settings = {finding.name: finding.settings.model_dump(exclude_defaults=True) for finding in own}
             step.table(output, table.reindex(columns=list(columns)), about={"Regressions": settings})
     if findings:
-        add_regressions(page["Regressions"], findings, recovery)
+        add_regressions(page["Regressions"], findings)

@@ -89,7 +89,7 @@ def _variants_step(
     rivals, further = [(model.name, model.source) for model in plan.rivals], further_modulators(plan)
     inputs = regions.step.key, measures[tested_columns(plan.study)].reset_index(), further, rivals, tests
     method = settings.alpha, settings.primary, settings.adjust_for_signal_sd, plan.study.robustness.draws
-    key = digest(group.provenance, inputs, method)
+    key = digest(group.provenance, inputs, method, regions.terms.nuisance)
     step = Step(group.root, f"{STEP}_variants", key)
     if step.done:
         return step

@@ -11,9 +11,10 @@ import pandas as pd
 from bidsrl.core.problems import InputError
 from bidsrl.design.units import ContrastSum
 from bidsrl.pipeline.analyses import Analysis, Subject, is_primary
-from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset
+from bidsrl.pipeline.effects import MEAN, columns_of, design_for, in_subset, variables_of
 from bidsrl.pipeline.group_regions import GroupRegions, measure_names
 from bidsrl.pipeline.measures import MODEL_FIT
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.robustness_series import Refitted
 from bidsrl.pipeline.signal_sizes import NEGLIGIBLE, adjusted_design, sd_covariates, sizes_in
@@ -76,12 +77,13 @@ def estimate_variants(regions: GroupRegions, measures: pd.DataFrame, refitted: M
                 }
                 primary = is_primary(plan.study.group, analysis.name, subject, effect)
                 complete = table[columns_of([effect, *analysis.settings.covariates])].dropna().index
+                unmixed = regions.terms.substitute(table, variables_of([effect, *analysis.settings.covariates]))
                 circular = [name for name in plan.imaging.regions if _is_circular(regions, name, effect, complete)]
                 refused: Rows = {"variant": MAIN, "note": CIRCULAR, "primary": False}
                 tables += [pd.DataFrame([{"region": region} | names | refused]) for region in circular]
                 for sample in (sample for own in values for sample in own.without(circular).by_sample(complete)):
                     names["primary"] = [primary and analysis.settings.within in (None, r) for r in sample.voxelwise]
-                    rows = _test(analysis, subject, effect, table, sample, refitted[subject.glm])
+                    rows = _test(analysis, subject, effect, unmixed, sample, refitted[subject.glm], regions.terms)
                     tables += [pd.DataFrame({"region": sample.voxelwise.columns} | names | own) for own in rows]
     table = pd.concat(tables or [pd.DataFrame()], ignore_index=True).reindex(columns=[*COLUMNS, *FURTHER_COLUMNS])
     table["note"] = (
@@ -122,7 +124,13 @@ def _values(plan: Plan, subject: Subject, table: pd.DataFrame, refitted: Refitte
 
 
 def _test(
-    analysis: Analysis, subject: Subject, effect: str, table: pd.DataFrame, values: Values, refitted: Refitted
+    analysis: Analysis,
+    subject: Subject,
+    effect: str,
+    table: pd.DataFrame,
+    values: Values,
+    refitted: Refitted,
+    terms: ParameterTerms,
 ) -> Iterator[Rows]:
     covariates = analysis.settings.covariates
     people = values.voxelwise.index
@@ -131,7 +139,7 @@ def _test(
     sizes = sd_covariates(summed, subject.glm, scale, table) if analysis.adjust_for_signal_sd else None
     try:
         plain = design_for(effect, covariates, table.loc[people])
-        design = adjusted_design(effect, covariates, table.loc[people], sizes)
+        design = adjusted_design(effect, covariates, table.loc[people], sizes, terms)
     except InputError as error:
         yield {"variant": MAIN, "n": len(people), "note": error.problems[0].cause}
         return

@@ -9,9 +9,10 @@ import pandas as pd
 from bidsrl.core.algebra import collinear
 from bidsrl.core.names import snake_case
 from bidsrl.design.units import ContrastSum, Modulator, SignalSizes, modulators_of
-from bidsrl.pipeline.effects import MEAN, EffectDesign, design_for, terms_of
+from bidsrl.pipeline.effects import MEAN, EffectDesign, design_for, terms_of, variables_of
 from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.pipeline.job import Job
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 
 # An SD that varies between people by less than this share of itself moves their effects by no more than that.
 NEGLIGIBLE = 0.01
@@ -71,7 +72,11 @@ def not_redundant(sizes: pd.DataFrame, design: np.ndarray) -> list[str]:
 
 
 def adjusted_design(
-    effect: str, covariates: Sequence[str], table: pd.DataFrame, sizes: pd.DataFrame | None
+    effect: str,
+    covariates: Sequence[str],
+    table: pd.DataFrame,
+    sizes: pd.DataFrame | None,
+    terms: ParameterTerms | None = None,
 ) -> EffectDesign:
     """Make the design of an effect, with the `sizes` of the signals as further covariates.
 
@@ -84,6 +89,9 @@ def adjusted_design(
     names = not_redundant(sizes, design.table.drop(columns=design.tested).to_numpy())
     if not names:
         return design
+    if terms:
+        sizes = sizes[names].join(terms.companions(variables_of([effect]), variables_of(covariates)))
+        names = not_redundant(sizes, design.table.drop(columns=design.tested).to_numpy())
     # A size multiplies the whole response, and so also the terms under an interaction.
     products = [f"{name}:{term}" for name in names for term in _terms_under(effect)]
     return design_for(effect, [*covariates, *names, *products], table.assign(**sizes[names]))

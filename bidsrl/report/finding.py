@@ -25,7 +25,7 @@ METHODS = {
     "pearson": "Pearson's correlation",
 }
 MEMBERS_DRAWN = 6
-SIGNAL = "% signal"
+SIGNAL = "GLM coefficient"
 UNITS = {", in mm³.": "mm³", ", in mm.": "mm", " effect of GLM ": SIGNAL}
 CORRECTIONS = {"bonferroni": "Bonferroni's method", "holm": "Holm's method", "fdr": "the false discovery rate"}
 
@@ -40,6 +40,7 @@ class Finding:
     models: dict[str, Specification]  # of the first members, which get figures of their own
     columns: list[str]
     units: figures.Units = field(default_factory=dict)
+    reliability: dict[str, float] = field(default_factory=dict)  # of the unmixed parameters that it uses
 
     @property
     def model(self) -> Specification:

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from bidsrl.core.problems import listing
 from bidsrl.outputs.names import Output
 from bidsrl.regression.matrix import INTERCEPT
 from bidsrl.report import regression_figures as figures
@@ -40,19 +41,16 @@ SHOWN = {
 }
 
 
-def add_regressions(section: Section, findings: list[Finding], recovery: pd.DataFrame) -> None:
-    """`recovery` has a row for each column of the measures that holds a parameter."""
+def add_regressions(section: Section, findings: list[Finding]) -> None:
     for finding in findings:
         section.heading(finding.name)
         section.text(introduction(finding))
-        if len(used := recovery[recovery.index.isin(finding.columns)]):
-            found = (
-                f"{row.Index} is {row.recovery} (rank correlation {row.correlation:.2f})" for row in used.itertuples()
-            )
+        if finding.reliability:
+            shares = listing(f"{share:.0%} for {name}" for name, share in finding.reliability.items())
             section.text(
-                f"From these trials, the recovery of {', and of '.join(found)}. This regression is descriptive: "
-                "estimates trade off, and a hierarchy shrinks them, so a difference in one parameter can show in "
-                "another. To test a symptom's effect on a parameter, list it under `effects`."
+                "Parameters enter as unmixed values, so that a difference in one cannot pass for another. The share "
+                f"of their variance that is not noise is about {shares}. Noise lowers a correlation or a standardized "
+                "slope, and a parameter adjusts other terms only for that share of itself."
             )
         _add_tables(section, finding)
         (_add_family_figures if finding.is_family else _add_figures)(section, finding)

@@ -67,7 +67,7 @@ COLUMNS = {
     },
 }
 STATISTICS = {
-    "effect": "The effect, in percent of the voxel's mean signal, per unit of the design's columns.",
+    "effect": "The coefficient of the design's columns. For an impulse, 1 is a peak of 0.21% of the mean signal.",
     "variance": "The variance of the effect.",
     "t": "Student's t.",
     "F": "F.",
