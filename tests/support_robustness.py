@@ -26,6 +26,7 @@ from bidsrl.pipeline.plan import make_plan
 from bidsrl.pipeline.process import process
 from bidsrl.pipeline.region_measures import measure_regions
 from bidsrl.pipeline.robustness import check_robustness
+from bidsrl.pipeline.signal_sizes import measure_sds
 from bidsrl.report.group import GroupPage
 
 LEARNING_RATES = {"control": 0.12, "patient": 0.6}
@@ -148,7 +149,10 @@ def check(root, out, study=None):
                 process(job, 1)
     step = Step(out, "group", "", task=plan.task, space=next(iter(jobs.values())).scans[0].space_entities)
     step.begin(about)
-    sources, page = [*read_known(plan).sources, fitted_columns(plan, fit)], GroupPage(plan.task)
+    sources, page = (
+        [*read_known(plan).sources, fitted_columns(plan, fit), measure_sds(plan, fit, jobs)],
+        GroupPage(plan.task),
+    )
     terms = ParameterTerms(plan.behaviour.model, fit, 0)
     regions = define_regions(plan, jobs, join(sources, plan.participants)[0], terms, step)
     measures = join([*sources, measure_regions(regions, about, [])[0]], plan.participants)[0]

@@ -1,4 +1,4 @@
-"""One unit for both sides of a contrast, and the covariates for the size of people's signals."""
+"""One unit for both sides of a contrast, and what the size of people's signals accounts for."""
 
 import numpy as np
 import pandas as pd
@@ -6,17 +6,17 @@ import pytest
 from scipy import stats
 from support_robustness import TR, VOLUMES, evoked, noise
 
-from bidsrl import InputError
+from bidsrl.design.accounts import accounts_of
 from bidsrl.design.contrasts import list_contrasts
 from bidsrl.design.convolve import Timing
 from bidsrl.design.matrix import build_design, task_columns
 from bidsrl.design.modulators import heights_of
 from bidsrl.design.task import Event, Task
-from bidsrl.design.units import ContrastSum, SignalSizes, in_one_unit, signal_sds
+from bidsrl.design.units import ContrastSum, Modulator, SignalSizes, in_one_unit, signal_sds
 from bidsrl.glm.series import SeriesRun
 from bidsrl.outputs.stats_model import stats_model
-from bidsrl.pipeline.signal_sizes import adjusted_design
 from bidsrl.robustness.refit import Refit
+from bidsrl.robustness.shrinkage import unshrink
 from bidsrl.robustness.variants import Variants
 from bidsrl.simulate.region import measure
 
@@ -72,27 +72,61 @@ def test_what_cannot_be_put_in_one_unit_is_recognised():
     assert [contrast["Name"] for contrast in exported] == ["valueA", "valueB", "cueOnset", "both"]
 
 
-@pytest.fixture
-def people():
+A, B = Modulator("value", "a"), Modulator("value", "b")
+
+
+def left_over(weights, effects, sizes, under=None):
+    """The sum of the effects, less what the account per SD explains, and less that per unit."""
+    contrasts = list(participant(list("ab") * 70)[2].values())
+    summed = ContrastSum.of(weights, contrasts)
+    effects = {label: values[:, None] for label, values in effects.items()}
+    total = sum(weight[:, None] * effects[label] for label, weight in summed.in_one_unit(sizes).items())
+    under = np.ones((len(total), 1)) if under is None else under
+    return [(total - account.explained(effects, under))[:, 0] for account in accounts_of(summed, contrasts, sizes)]
+
+
+@pytest.mark.parametrize("z_scored", [True, False])
+@pytest.mark.parametrize("weights", [{"valueA": 2}, {"valueA": 1, "valueB": -1}, {"both": 1}, {"difference": 1}])
+def test_nothing_is_left_of_brains_that_respond_alike_under_their_own_account(weights, z_scored):
+    fitted_a, fitted_b, true_a, true_b = np.random.default_rng(0).uniform(1, 2, (4, 12))
+    sizes = SignalSizes({A: fitted_a, B: fitted_b}, np.full(12, z_scored), {A: true_a, B: true_b})
+    common = stats.hmean([fitted_a, fitted_b])
+    for brain, (a, b) in enumerate([(np.full(12, 5.0), np.full(12, 3.0)), (5 * true_a, 3 * true_b)]):
+        a, b = (a, b) if z_scored else (a / fitted_a, b / fitted_b)
+        difference = common * (a / fitted_a - b / fitted_b) if z_scored else a - b
+        effects = {"valueA": a, "valueB": b, "both": (a + b) / 2, "difference": difference}
+        spreads = [values.std() for values in left_over(weights, effects, sizes)]
+        assert spreads[brain] < 1e-12
+        assert spreads[1 - brain] > 0.1
+
+
+def test_under_an_interaction_each_group_has_a_response_of_its_own():
+    sd = np.random.default_rng(0).uniform(1, 2, 12)
+    group = np.arange(12) % 2
+    sizes = SignalSizes({A: sd}, np.full(12, True))
+    effects = {"valueA": sd * (1 + 4 * group)}
+    assert left_over({"valueA": 1}, effects, sizes, np.column_stack([np.ones(12), group]))[1].std() < 1e-12
+
+
+def test_an_account_matters_only_where_people_differ_under_it():
+    contrasts = list(participant(list("ab") * 70)[2].values())
+
+    def matter(label, sd):
+        accounts = accounts_of(ContrastSum.of({label: 1}, contrasts), contrasts, SignalSizes({A: sd}, np.ones(3, bool)))
+        return [account.matters for account in accounts]
+
+    assert matter("valueA", np.array([1, 2, np.nan])) == [False, True]
+    assert matter("valueA", np.array([1, 1.001, 1])) == [False, False]
+    assert matter("cueOnset", np.array([1, 2, 3])) == [False, False]
+
+
+def test_unshrinking_restores_a_difference_between_groups():
     random = np.random.default_rng(0)
-    return pd.DataFrame({"group": list("ab") * 10, "caps": random.normal(size=20), "sd": random.uniform(1, 2, 20)})
-
-
-@pytest.mark.parametrize(
-    ("effect", "covariates", "size", "added"),
-    [
-        ("caps", [], "sd", ["size"]),
-        ("mean", [], "sd", []),
-        ("caps", [], "1 + sd / 1000", []),
-        ("caps", ["sd"], "2 * sd", []),
-        ("caps:group", [], "sd", ["size", "size:caps", "size:groupb"]),
-    ],
-)
-def test_the_size_is_a_covariate_where_it_can_matter(people, effect, covariates, size, added):
-    design = adjusted_design(effect, covariates, people, people.eval(size).to_frame("size"))
-    assert sorted(design.table.filter(like="size")) == added
-
-
-def test_an_effect_that_is_the_size_itself_is_refused(people):
-    with pytest.raises(InputError, match="size"):
-        adjusted_design("group", [], people, (1.0 + (people["group"] == "a")).to_frame("size"))
+    group = np.arange(20_000) % 2
+    truth = 0.4 * group + random.normal(0, 1, len(group))
+    reliability = truth.var() / (truth.var() + 4)
+    fitted = pd.Series(reliability * (truth + random.normal(0, 2, len(group))))
+    drawn = pd.DataFrame(random.normal(fitted, np.sqrt(4 * reliability), (20, len(group))).T)
+    assert fitted.groupby(group).mean().diff()[1] < 0.1
+    assert unshrink(fitted, 0, drawn).groupby(group).mean().diff()[1] == pytest.approx(0.4, abs=0.08)
+    assert unshrink(fitted, 0, drawn[[]]).equals(fitted)

@@ -8,16 +8,13 @@ from support import bidsrl_cli, only, read_tsv
 import bidsrl
 from bidsrl.core.options import Options
 from bidsrl.pipeline.behaviour import main_request
-from bidsrl.pipeline.effects import variables_of
-from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import make_plan
-from bidsrl.pipeline.signal_sizes import adjusted_design
 from bidsrl.robustness.verdicts import VOXELWISE
 
 
 def test_a_parameter_is_unmixed_in_regressions_maps_and_robustness(study, results):
     file = study / "code/bidsrl.toml"
-    group = 'effects = ["learning_rate_loss"]\ncontrasts = ["predictionErrorLoss"]\nadjust_for_signal_sd = false'
+    group = 'effects = ["learning_rate_loss"]\ncontrasts = ["predictionErrorLoss"]'
     settings = file.read_text().replace('effects = ["caps"]', group)
     file.write_text(
         f"""{settings}
@@ -49,13 +46,3 @@ def test_a_parameter_is_unmixed_in_regressions_maps_and_robustness(study, result
     effect = nibabel.load(only(results, "group/**/*learningRateLoss*stat-effect*.nii.gz")).get_fdata()
     mask = nibabel.load(only(results, "group/**/*amygdala*mask.nii.gz")).get_fdata() > 0
     assert np.nanmean(effect[mask]) == pytest.approx(slope, rel=1e-3)
-
-
-def test_a_design_with_the_signals_sd_has_the_other_parameters_scores(small_study, small_results):
-    plan = make_plan(Options(small_study, small_results))
-    terms = ParameterTerms(plan.behaviour.model, main_request(plan).load(), 0)
-    measures = read_tsv(small_results / "group/measures.tsv").set_index("participant_id")
-    sizes = measures.filter(like="signal_sd").iloc[:, :1]
-    for effect, companions in {"learning_rate_loss": 1, "caps": 0}.items():
-        table = terms.substitute(measures, variables_of([effect]))
-        assert adjusted_design(effect, [], table, sizes, terms).table.shape == (8, 3 + companions)

@@ -86,18 +86,6 @@ def test_choice_noise_shows_in_the_estimates_and_not_in_unmixed_rates(noisy, ter
     assert (both.coefficients["p"][1:] < 0.01).tolist() == [False, True]
 
 
-def test_companions_keep_a_covariate_made_from_the_estimates_from_mixing_them_again(noisy, terms):
-    people, fit = noisy
-    rates = fit.parameters.query("parameter == 'learning_rate'")["estimate"].to_numpy()
-    signal_sd = rates + np.random.default_rng(4).normal(0, rates.std() / 2, len(rates))
-    table = terms.substitute(people, [RATE]).assign(signal_sd=signal_sd)
-    companions = terms.companions([RATE])
-    formula = "caps ~ learning_rate + signal_sd"
-    assert bidsrl.regress(formula, table).coefficients["p"][1] < 1e-4
-    assert bidsrl.regress(" + ".join([formula, *companions]), table.join(companions)).coefficients["p"][1] > 0.01
-    assert terms.companions([RATE], [TEMPERATURE]).empty
-
-
 @pytest.mark.parametrize("formula", ["learning_rate ~ true_rate", "true_rate ~ learning_rate"])
 def test_slopes_are_those_of_the_true_values(noisy, formula):
     people, fit = noisy

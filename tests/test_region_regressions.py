@@ -55,25 +55,28 @@ def terms(results, output=Output.REGRESSIONS):
     return results[output].set_index("term")
 
 
-def test_a_symptom_must_also_hold_with_the_signals_sd(measures):
+def less_size(measures):
+    sd = measures["signal_sd_main_value_a"]
+    return measures.assign(a_mean=measures["a_mean"] - measures["a_mean"].mean() * (sd / sd.mean() - 1))
+
+
+def test_a_symptom_must_also_hold_with_the_signals_size_taken_out(measures):
     plain, held = map(terms, analyse(measures, formula="caps ~ a_mean + age"))
-    slope, se, df = robust_slope(smf.ols("caps ~ a_mean + age + signal_sd_main_value_a", measures).fit())
-    assert plain["p"]["a_mean"] < 0.001
-    assert slope < 0 < plain["estimate"]["a_mean"]
-    assert held["p"]["a_mean"] == 1
+    slope, se, df = robust_slope(smf.ols("caps ~ a_mean + age", less_size(measures)).fit())
+    assert plain["p"]["a_mean"] < 0.001 < 0.05 < held["p"]["a_mean"]
     assert held["low"]["a_mean"] == pytest.approx(stats.t.ppf(0.025, df, slope, se))
-    assert held["high"]["a_mean"] == plain["high"]["a_mean"]
+    assert held["high"]["a_mean"] == pytest.approx(max(plain["high"]["a_mean"], stats.t.ppf(0.975, df, slope, se)))
     pd.testing.assert_series_equal(held["estimate"], plain["estimate"])
     pd.testing.assert_series_equal(held.loc["age"], plain.loc["age"])
 
 
-def test_a_true_effect_stays_and_an_sd_in_the_formula_is_not_added_again(measures):
+def test_a_true_effect_stays_and_one_whose_sign_turns_has_none(measures):
     held = terms(analyse(measures, formula="a_mean ~ caps + age")[1])
-    both = [smf.ols(f"a_mean ~ age + caps{more}", measures).fit() for more in ("", " + signal_sd_main_value_a")]
+    both = [smf.ols("a_mean ~ age + caps", table).fit() for table in (measures, less_size(measures))]
     assert held["p"]["age"] == pytest.approx(max(map(robust_p, both)))
     assert held["p"]["age"] < 0.01 < 0.05 < held["p"]["caps"]
-    plain, held = map(terms, analyse(measures, formula="a_mean ~ caps + signal_sd_main_value_a"))
-    pd.testing.assert_frame_equal(held, plain)
+    wider = measures.assign(unshrunk_sd_value_a=2 * measures["signal_sd_main_value_a"] - 1)
+    assert terms(analyse(wider, formula="a_mean ~ caps + age")[1])["p"]["caps"] == 1
 
 
 @pytest.mark.parametrize(

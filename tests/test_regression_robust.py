@@ -1,5 +1,7 @@
 """Robust tests, against statsmodels, classical tests that they contain, and their definitions written out in full."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,7 +109,9 @@ def test_a_factor_within_participants_gets_greenhouse_and_geissers_test():
     table = pd.DataFrame({"y": values.ravel(), "region": list("abcd") * 15, "participant_id": np.arange(60) // 4})
     contrasts = values @ linalg.helmert(4).T
     covariance = np.cov(contrasts.T)
-    epsilon = np.trace(covariance) ** 2 / (3 * (covariance**2).sum())
+    centred = contrasts - contrasts.mean(axis=0)
+    pairs = list(permutations(centred, 2))
+    epsilon = sum((a @ a) * (b @ b) for a, b in pairs) / sum((a @ b) ** 2 for a, b in pairs) / 3
     f = 15 * (contrasts.mean(axis=0) ** 2).sum() / np.trace(covariance)
     expected = [f, 3 * epsilon, 42 * epsilon, stats.f.sf(f, 3 * epsilon, 42 * epsilon)]
     models = "y ~ region + (1 | participant_id)", "y ~ 1 + (1 | participant_id)"

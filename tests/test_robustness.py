@@ -13,7 +13,7 @@ from support_robustness import REGIONS, STUDY, check, read, robust_p, robust_slo
 from bidsrl.outputs.names import Output
 
 VARIANTS = "main posterior_draws group_parameters model:kalman centred trial_in_block response_time outcome"
-VARIANTS = [*VARIANTS.split(), "unshrunk_sd", "voxelwise", "model_fit", "leave_one_out"]
+VARIANTS = [*VARIANTS.split(), "voxelwise", "model_fit", "leave_one_out"]
 
 
 @pytest.fixture(scope="module")
@@ -42,16 +42,20 @@ def finding(out, region, effect, analysis="main", contrast="value"):
     return own(read(out)).set_index("variant"), own(read(out, Output.ROBUSTNESS_VERDICTS)).iloc[0]
 
 
-def test_a_group_difference_that_is_only_in_the_signals_spread_is_exposed(two_groups):
+def with_and_without_size(column, terms, measures, times=1):
+    size = measures["unshrunk_sd_value"] / measures["unshrunk_sd_value"].mean()
+    values = times * measures[column]
+    return [smf.ols(f"y ~ {terms}", measures.assign(y=y)).fit() for y in (values, values - values.mean() * (size - 1))]
+
+
+def test_a_group_difference_that_is_only_in_the_signals_spread_is_no_finding(two_groups):
     _, out, checked = two_groups
     plain = smf.ols("artefact_main_value_mean ~ group", checked.measures).fit()
     assert plain.pvalues.iloc[1] < 0.001
     rows, verdict = finding(out, "artefact", "group")
-    assert rows.loc["main", "estimate"] < 0.8 * plain.params.iloc[1]
-    assert set(rows.loc[["centred", "unshrunk_sd"], "outcome"]) <= {"vanishes", "shrinks"}
-    assert "centred" in verdict.depends_on
-    assert "z-scoring signals whose spread differs" in verdict.sentence
-    assert any("depend on a choice of analysis" in note.text for note in checked.notes)
+    assert rows.loc["voxelwise", "estimate"] == pytest.approx(plain.params.iloc[1])
+    assert rows.loc[["main", "posterior_draws", "centred", "voxelwise"], "p"].min() > 0.05
+    assert verdict.verdict == "absent"
     # Per unit of signal, everyone was given about 10.
     assert finding(out, "artefact", "mean")[0].loc["centred", "estimate"] == pytest.approx(10, rel=0.1)
 
@@ -82,9 +86,9 @@ def test_the_comparison_picks_what_generated_each_region(two_groups):
 def test_the_main_variant_is_the_regression_of_the_regions_mean(two_groups, region):
     _, out, checked = two_groups
     rows = finding(out, region, "group")[0]
-    model = smf.ols(f"{region}_main_value_mean ~ group + signal_sd_main_value", checked.measures).fit()
-    slope, se, df = robust_slope(model)
-    expected = [slope, *stats.t.interval(0.95, df, slope, se)]
+    model, accounted = with_and_without_size(f"{region}_main_value_mean", "group", checked.measures)
+    ends = [stats.t.interval(0.95, df, slope, se) for slope, se, df in map(robust_slope, (model, accounted))]
+    expected = [model.params.iloc[1], np.min(ends), np.max(ends)]
     np.testing.assert_allclose(rows.loc["voxelwise", ["estimate", "low", "high"]].astype(float), expected, rtol=1e-8)
     # The maps have a noise model per voxel, and the series one for all regions.
     main = rows.loc["main", ["estimate", "low", "high"]].astype(float)
@@ -115,13 +119,17 @@ def test_further_analyses_and_regions_of_the_group_level(recheck):
     assert rows["note"].dropna().str.contains("only at the group level").all()
     assert verdict.variants == 2
     assert verdict.sentence.endswith("Its regressors were not varied.")
-    older, formula = measures[measures["age"] > 25], "I(2 * found_main_value_mean) ~ group + age + signal_sd_main_value"
-    without = [smf.ols(formula, older.drop(index=person)).fit() for person in older.index]
-    expected = [smf.ols(formula + more, older).fit() for more in ("", " + model_fit")]
-    expected.append(min(without, key=lambda model: model.tvalues.iloc[1]))
-    for (_, row), model in zip(rows.dropna(subset="p").iterrows(), expected, strict=True):
-        np.testing.assert_allclose([row.estimate, row.p, row.n], [model.params.iloc[1], robust_p(model), model.nobs])
-    assert rows.loc["leave_one_out", "left_out"] == older.index[without.index(expected[-1])]
+    older = measures[measures["age"] > 25]
+    for variant, terms in {"main": "group + age", "model_fit": "group + age + model_fit"}.items():
+        models = with_and_without_size("found_main_value_mean", terms, older, times=2)
+        expected = [models[0].params.iloc[1], max(map(robust_p, models)), len(older)]
+        np.testing.assert_allclose(rows.loc[variant, ["estimate", "p", "n"]].astype(float), expected)
+    formula = "I(2 * found_main_value_mean) ~ group + age"
+    without = {person: smf.ols(formula, older.drop(index=person)).fit() for person in older.index}
+    worst = min(without, key=lambda person: without[person].tvalues.iloc[1])
+    assert rows.loc["leave_one_out", "left_out"] == worst
+    assert rows.loc["leave_one_out", "estimate"] == pytest.approx(without[worst].params.iloc[1])
+    assert rows.loc["leave_one_out", "p"] >= robust_p(without[worst]) * (1 - 1e-9)
 
     circular = read(out).query("region == 'found' and effect == 'mean'")
     assert set(circular["analysis"]) == {"main", "older"}
@@ -131,11 +139,11 @@ def test_further_analyses_and_regions_of_the_group_level(recheck):
     paired = finding(out, "genuine", "group", "older", "twice")[0]
     assert paired.loc["main", "estimate"] == pytest.approx(paired.loc["voxelwise", "estimate"], rel=0.02)
     event = finding(out, "genuine", "mean", "older", "cueOnset")[0]
-    assert list(event["note"].dropna().index) == ["centred", "outcome", "unshrunk_sd"]
+    assert list(event["note"].dropna().index) == ["centred", "outcome"]
     assert "no time series" in read(out, Output.RELIABILITY)["note"].iloc[-1]
 
 
-def test_a_paper_can_ask_for_no_covariate_and_a_mixed_sample_is_circular(recheck):
+def test_a_paper_can_ask_for_the_plain_test_and_a_mixed_sample_is_circular(recheck):
     out, run = recheck
     further = 'found = { contrast = "value", within = "genuine", p = 0.01, subset = "group == \'control\'" }'
     measures = run(STUDY.replace("[group]", "[group]\nadjust_for_signal_sd = false") + further).measures
@@ -143,6 +151,19 @@ def test_a_paper_can_ask_for_no_covariate_and_a_mixed_sample_is_circular(recheck
     assert finding(out, "artefact", "group")[0].loc["voxelwise", "p"] == pytest.approx(robust_p(plain))
     assert measures["defines_found"].tolist() == (measures["group"] == "control").tolist()
     assert read(out).query("region == 'found'")["note"].str.contains("circular").tolist() == [True, True]
+
+
+def test_blocks_get_a_mean_each_or_are_the_units(two_groups, tmp_path):
+    root, out = (shutil.copytree(folder, tmp_path / folder.name) for folder in two_groups[:2])
+    edit_tsv(root / "participants.tsv", lambda table: table.assign(site=[f"site{n % 5}" for n in range(len(table))]))
+    blocks = STUDY.replace("[group]", '[group]\nblocks = "site"\nadjust_for_signal_sd = false')
+    (root / "code/bidsrl.toml").write_text(blocks + "[group.analyses.whole]\nwhole_blocks = true")
+    measures = check(root, out).measures
+    within = smf.ols("genuine_main_value_mean ~ group + site", measures).fit()
+    assert finding(out, "genuine", "group")[0].loc["voxelwise", "p"] == pytest.approx(robust_p(within))
+    by_site = measures.groupby("site")["genuine_main_value_mean"].mean()
+    whole = finding(out, "genuine", "mean", "whole")[0].loc["voxelwise", "p"]
+    assert whole == pytest.approx(stats.ttest_1samp(by_site, 0).pvalue)
 
 
 def test_an_unrelated_change_redoes_nothing_and_turning_it_off_leaves_nothing(recheck):

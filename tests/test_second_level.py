@@ -375,3 +375,13 @@ def test_contrasts_go_by_name_and_permutations_must_match():
         result.clusters(permutation=permutation)
     with pytest.raises(bidsrl.InputError, match="of another map"):
         analyse(smooth_noise(7, 1), design, [1, 0]).clusters(direction="both", permutation=permutation)
+
+
+def test_a_map_that_is_held_to_another_has_the_weaker_t_of_one_sign():
+    random = np.random.default_rng(0)
+    design = pd.DataFrame({"x": random.normal(size=12), "intercept": 1})
+    images = [nibabel.Nifti1Image(random.normal(size=(6, 6, 6, 12)), np.eye(4)) for _ in range(2)]
+    one, other = (bidsrl.second_level(image, design, {"x": 1}) for image in images)
+    expected = np.median([one.values, other.values, 0 * one.values], axis=0)
+    np.testing.assert_allclose(one.held_to(other).values, expected, rtol=1e-6)
+    assert (np.sign(one.values) != np.sign(other.values))[expected == 0].all()

@@ -199,22 +199,31 @@ def family(random):
 def equal_variances(random):
     group = patients(20, 48)
     site = np.repeat([0, 1, 2], [14, 20, 34])
-    caps = random.exponential(size=68)
     score, age, noise = random.normal(size=(3, 68))
-    effects = {"group": 0.75 * group, "caps": 0.35 * caps, "score": 0.35 * score, "site": 0.5 * site}
+    effects = {"group": 0.75 * group, "score": 0.35 * score, "site": 0.5 * site}
     outcomes = {f"by_{name}": effect + noise for name, effect in effects.items()}
-    table = pd.DataFrame({"group": group, "site": site, "caps": caps, "score": score, "age": age, **outcomes})
+    table = pd.DataFrame({"group": group, "site": site, "score": score, "age": age, **outcomes})
     table["mediated"] = 0.5 * table["by_score"] + random.normal(size=68)
 
     def tests(errors):
         path = bidsrl.mediate("score", "by_score", "mediated", table, samples=500, errors=errors)
         return {
             "groups": rejects(bidsrl.regress("by_group ~ group + age", table, errors=errors).anova, "group"),
-            "symptom": rejects(bidsrl.regress("by_caps ~ caps + age", table, errors=errors).anova, "caps"),
             "sites": rejects(bidsrl.regress("by_site ~ factor(site)", table, errors=errors).anova),
             **{method: rejects(bidsrl.correlate("score", "by_score", table, method, errors)) for method in METHODS},
             "indirect": rejects(path, "indirect"),
         }
+
+    return both_kinds(tests)
+
+
+def equal_variances_skewed(random):
+    caps = random.exponential(size=68)
+    age, noise = random.normal(size=(2, 68))
+    table = pd.DataFrame({"caps": caps, "age": age, "y": 0.35 * caps + noise})
+
+    def tests(errors):
+        return {"symptom": rejects(bidsrl.regress("y ~ caps + age", table, errors=errors).coefficients, "caps")}
 
     return both_kinds(tests)
 
@@ -256,6 +265,7 @@ CASES = [
             "jackknife": false_positives("that comparison without each participant", JACKKNIFE_P),
             "classical": for_comparison("the likelihood ratio"),
         },
+        2000,
     ),
     Case(
         "product",
@@ -346,12 +356,18 @@ CASES = [
         beside_classical(
             {
                 "groups": "20 patients against 48 controls",
-                "symptom": "the slope on an exponential symptom",
                 "sites": "the F test of three sites",
                 "pearson": "Pearson's correlation",
                 "spearman": "Spearman's correlation",
                 "indirect": "an indirect path",
             }
         ),
+    ),
+    Case(
+        "equal_variances_skewed",
+        "the same, for a skewed predictor. This is where robust errors cost most, so it has more studies",
+        equal_variances_skewed,
+        beside_classical({"symptom": "the slope on an exponential symptom"}),
+        10_000,
     ),
 ]

@@ -29,9 +29,9 @@ P = {Output.ROBUSTNESS: "p", Output.ROBUSTNESS_VERDICTS: "p"}
 INTERVAL = {Output.ROBUSTNESS: "low high"}
 
 
-def group_effect(effect, covariates, table, values):
+def group_effect(effect, covariates, table, values, units=None):
     design = design_for(effect, covariates, table)
-    return GroupEffect(design.table.to_numpy(), design.weights, values)
+    return GroupEffect(design.table.to_numpy(), design.weights, values, units)
 
 
 def main_test(group):
@@ -92,6 +92,17 @@ def skewed_symptom(random):
     sd = 1 + 0.5 * table["symptom"].rank(pct=True).to_numpy()
     sd[table["symptom"].argmax()] *= 2
     return every_variant("symptom", table, sd, random)
+
+
+def relatives(random):
+    family = np.repeat(np.arange(24), np.tile([1, 2, 3], 8))
+    table = pd.DataFrame({"symptom": random.exponential(size=24)[family] + 0.5 * random.normal(size=48)})
+    values = random.normal(size=(48, REGIONS)) + random.normal(size=(24, REGIONS))[family]
+    return {
+        "main": main_test(group_effect("symptom", [], table, values, family))["p"] < ALPHA,
+        "mean": main_test(group_effect("mean", [], table, values, family))["p"] < ALPHA,
+        "ignored": main_test(group_effect("symptom", [], table, values))["p"] < ALPHA,
+    }
 
 
 VARIANT_CHECKS = {
@@ -228,6 +239,16 @@ CASES = [
         "effect and correlates 0.5 with the symptom, which has none.",
         skewed_symptom,
         VARIANT_CHECKS,
+    ),
+    Case(
+        "relatives",
+        "24 families of one to three share half their noise, and a skewed symptom; `whole_blocks`",
+        relatives,
+        {
+            "main": false_positives("the symptom's effect", P),
+            "mean": false_positives("the group mean", P),
+            "ignored": for_comparison("the symptom's effect, with no blocks"),
+        },
     ),
     Case(
         "equal_variances",

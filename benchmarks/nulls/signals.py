@@ -4,7 +4,8 @@ A pool of people play a task, and the first level measures each one's response t
 A study draws people from the pool, and gives them new gains and new noise.
 """
 
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,36 +14,41 @@ from scipy import ndimage, signal, special, stats
 
 import bidsrl
 from bidsrl.core.grid import Grid
+from bidsrl.design.accounts import accounts_of
 from bidsrl.design.contrasts import list_contrasts
 from bidsrl.design.convolve import Timing
 from bidsrl.design.matrix import build_design, task_columns
 from bidsrl.design.modulators import heights_of
 from bidsrl.design.task import Event, Task
-from bidsrl.design.units import ContrastSum, SignalSizes, in_one_unit, signal_sds
+from bidsrl.design.units import ContrastSum, Modulator, SignalSizes, in_one_unit, signal_sds
+from bidsrl.inference.second_level import SecondLevel
 from bidsrl.models.registry import find_model
 from bidsrl.outputs.names import Output
+from bidsrl.pipeline.effects import design_for, terms_of, under
 from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.pipeline.region_regressions import qualified
 from bidsrl.pipeline.region_rows import RegionRows
 from bidsrl.pipeline.regression_plan import plan_regressions
 from bidsrl.pipeline.regression_rows import checked_models
 from bidsrl.pipeline.regression_runs import run_member
-from bidsrl.pipeline.signal_sizes import adjusted_design, sd_column, sd_covariates, sizes_in
+from bidsrl.pipeline.signal_sizes import sd_column, sizes_in, unshrunk_column
 from bidsrl.regions.clusters import ClusterSearch
+from bidsrl.regression.correction import weaker
 from bidsrl.robustness.estimates import GroupEffect
-from bidsrl.robustness.shrinkage import less_signal_size
-from bidsrl.robustness.signals import choose_draws, other_signals
-from bidsrl.robustness.variants import DRAWS, GROUP
+from bidsrl.robustness.shrinkage import unshrunk_sds
 from bidsrl.simulate.region import measure, volumes_for
 from bidsrl.simulate.tasks import TASKS
 from bidsrl.study.imaging import Glm
 from bidsrl.study.regressions import Analysis
 from nulls.case import ALPHA, Case, false_positives, for_comparison, power
+from nulls.maps import CENTRE, RESAMPLES, any_passes, noise
 
 POOL = 300
+LABEL = "associabilityLoss"
 REGIONS = 10
 QUIET = 0.01  # the noise of the pool's scans, in percent; their variance is then scaled up
 P = {Output.ROBUSTNESS: "p"}
+REGRESSION = {Output.REGRESSIONS: "p"}
 # The means of Brown et al. 2018 in losses, for controls and patients.
 RATES = {"learning_rate": (0.708, 0.672), "associability_weight": (0.246, 0.540), "decay": (0.857, 0.883)}
 
@@ -104,13 +110,12 @@ def browns_task(fitted):
     trials = trials.assign(missed=trials["choice"].isna(), onset_outcome=trials["outcome_onset"])
     truth = bidsrl.evaluate(trials, "associability", parameters.query("condition == 'loss'"), 100)
     task = Task((Event("outcome", {name: name for name in ("prediction_error", "associability")}),))
-    glm = planned(task, truth, ["associabilityLoss"])
+    glm = planned(task, truth, [LABEL])
     if not fitted:
         return Pool(glm, scanned(glm, truth, truth).assign(patient=patients).dropna())
     fit = bidsrl.fit(trials, "associability", "map", outcome_scale=100)
-    draws = choose_draws(fit, 20, False, 0)
-    drawn = other_signals(trials, find_model("associability"), fit, draws, {}, ["associability"])
-    people = scanned(glm, truth, fit.signals).join(drawn.groupby(trials["participant_id"]).std())
+    unshrunk = unshrunk_sds(trials, find_model("associability"), fit, ["associability"], 0)["associability"]["loss"]
+    people = scanned(glm, truth, fit.signals).assign(**{unshrunk_column(Modulator("associability", "loss")): unshrunk})
     return Pool(glm, people.assign(patient=patients).dropna())
 
 
@@ -130,10 +135,25 @@ def responses(table, label, brain, random, gain=1.0):
     return gains * unit / unit.mean() + 0.5 * se / np.median(se) * random.normal(size=gains.shape)
 
 
-def rejects(effect, table, values, sizes=None):
-    design = adjusted_design(effect, ["age"] if effect != "mean" else [], table, sizes)
-    group = GroupEffect(design.table.to_numpy(), design.weights, values)
-    return group.test(group.of(values[None]))["p"] < ALPHA
+def accounted(effect, table, effects, glm, weights=(1,)):
+    """Give the sum of the contrasts' effects as it is, and less each account of the signals' size."""
+    summed = ContrastSum(glm.contrasts[: len(weights)], weights)
+    sizes = sizes_in(table, summed.modulators, glm)
+    by_label = {contrast.label: values for contrast, values in zip(summed.contrasts, effects, strict=True)}
+    total = sum(weight[:, None] * by_label[label] for label, weight in summed.in_one_unit(sizes).items())
+    columns = design_for(under(terms_of(effect)), [], table).table.to_numpy()
+    accounts = [account for account in accounts_of(summed, glm.contrasts, sizes) if account.matters]
+    return [total, *(total - account.explained(by_label, columns) for account in accounts)]
+
+
+def rejects(effect, table, *versions):
+    design = design_for(effect, ["age"], table)
+    groups = (GroupEffect(design.table.to_numpy(), design.weights, values) for values in versions)
+    return reduce(weaker, (pd.DataFrame(group.test(group.of(group.main[None]))) for group in groups))["p"] < ALPHA
+
+
+def held_rejects(glm, table, effect, *effects, weights=(1,)):
+    return rejects(effect, table, *accounted(effect, table, effects, glm, weights))
 
 
 def regression_rejects(formula, term, glm, table):
@@ -147,58 +167,67 @@ def regression_rejects(formula, term, glm, table):
     return [results[Output.REGRESSIONS].set_index("term")["p"][term] < ALPHA for results in (plain, held)]
 
 
-def wider_signals(random):
-    pool = browns_task(False)
+def wider_signals(random, fitted):
+    pool = browns_task(fitted)
     table = draw(pool, [48, 20], random)
-    summed = ContrastSum(pool.glm.contrasts, [1])
-    sizes, inverses = (sd_covariates(summed, "main", scale, table) for scale in ("z", "centred"))
-    per_unit, per_sd = (responses(table, "associabilityLoss", brain, random) for brain in ("per_unit", "per_sd"))
-    by_coin = responses(table, "associabilityLoss", "per_unit", random, 6.0 * table["coin"])
-    larger = responses(table, "associabilityLoss", "per_sd", random, 1 + 0.6 * table["patient"])
-    plain, held = regression_rejects("symptom ~ region + age", "region", pool.glm, table.assign(region=per_unit[:, 0]))
+    held = partial(held_rejects, pool.glm, table)
+    per_unit, per_sd = (responses(table, LABEL, brain, random) for brain in ("per_unit", "per_sd"))
+    by_coin = responses(table, LABEL, "per_unit", random, 6.0 * table["coin"])
+    larger = responses(table, LABEL, "per_sd", random, 1 + 0.6 * table["patient"])
+    centred = replace(pool.glm, task=replace(pool.glm.task, scale="centred"))
+    sds = table[["signal_sd_main_associability_loss"]].to_numpy()
+    regress = partial(regression_rejects, glm=pool.glm)
     return {
-        "per unit": rejects("patient", table, per_unit, sizes),
-        "per SD": rejects("patient", table, per_sd, sizes),
-        "symptom": rejects("symptom", table, per_unit, sizes),
-        "interaction": rejects("patient:coin", table, by_coin, sizes),
-        "centred": rejects("patient", table, per_sd / sizes.to_numpy(), inverses),
-        "regression": held,
+        "per unit": held("patient", per_unit),
+        "per SD": held("patient", per_sd),
+        "symptom": held("symptom", per_unit),
+        "interaction": held("patient:coin", by_coin),
+        "centred, per unit": held_rejects(centred, table, "patient", per_unit / sds),
+        "centred, per SD": held_rejects(centred, table, "patient", per_sd / sds),
+        "predictor": regress("symptom ~ region + age", "region", table=table.assign(region=per_unit[:, 0]))[1],
+        "outcome": regress("region ~ patient + age", "patient", table=table.assign(region=per_unit[:, 0]))[1],
+        "product": regress("region ~ patient * coin", "patient:coin", table=table.assign(region=by_coin[:, 0]))[1],
         "plain": rejects("patient", table, per_unit),
-        "plain regression": plain,
-        "larger": rejects("patient", table, larger, sizes),
+        "larger": held("patient", larger),
         "larger, plain": rejects("patient", table, larger),
     }
 
 
-def wider_fitted_signals(random):
-    pool = browns_task(True)
-    table = draw(pool, [48, 20], random)
-    sizes = sd_covariates(ContrastSum(pool.glm.contrasts, [1]), "main", "z", table)
-    per_unit, per_sd = (responses(table, "associabilityLoss", brain, random) for brain in ("per_unit", "per_sd"))
-    larger = responses(table, "associabilityLoss", "per_sd", random, 1 + 0.6 * table["patient"])
-    sds = sizes.to_numpy()[:, 0], table.filter(like=GROUP).to_numpy()[:, 0], table.filter(like=DRAWS).to_numpy().T
-    return {
-        "per unit": rejects("patient", table, per_unit, sizes),
-        "per SD": rejects("patient", table, per_sd, sizes),
-        "plain": rejects("patient", table, per_unit),
-        "unshrunk": rejects("patient", table, less_signal_size(per_unit, *sds)),
-        "larger": rejects("patient", table, larger, sizes),
-        "larger, unshrunk": rejects("patient", table, less_signal_size(larger, *sds)),
-    }
-
-
-def unrelated_signals(random):
-    pool = browns_task(False)
+def unrelated_signals(random, fitted):
+    pool = browns_task(fitted)
     table = draw(pool, [34, 34], random)
-    sizes = sd_covariates(ContrastSum(pool.glm.contrasts, [1]), "main", "z", table)
-    values = responses(table, "associabilityLoss", "per_unit", random, 1 + 0.5 * table["coin"])
+    values = responses(table, LABEL, "per_unit", random, 1 + 0.5 * table["coin"])
     plain, held = regression_rejects("region ~ coin + age", "coin", pool.glm, table.assign(region=values[:, 0]))
     return {
-        "adjusted": rejects("coin", table, values, sizes),
+        "held": held_rejects(pool.glm, table, "coin", values),
         "plain": rejects("coin", table, values),
         "regression": held,
         "plain regression": plain,
     }
+
+
+def found_in_maps(glm, table, effect, gain, random):
+    """Give whether there is a finding in the brain and in the responding cube, and then without the accounts."""
+    unit = table[f"{LABEL} per_unit"].to_numpy()
+    maps = noise(random, len(table))
+    maps[CENTRE] += gain * unit / unit.mean() * random.normal(1, 0.3, len(table))
+    design = design_for(effect, ["age"], table)
+    grid = Grid(CENTRE.shape, np.eye(4))
+    versions = accounted(effect, table, [maps.reshape(-1, len(table)).T], glm)
+    whole = [SecondLevel(one, np.ones_like(CENTRE), grid, design.table.to_numpy(), design.weights) for one in versions]
+    small = [one.within(grid.mask_image(np.flatnonzero(CENTRE))) for one in whole]
+    results = reduce(SecondLevel.held_to, whole), reduce(SecondLevel.held_to, small), whole[0], small[0]
+    seed = random.integers(2**32)
+    return [any_passes(result.permute(RESAMPLES, seed, threads=1).p_mass) for result in results]
+
+
+def signals_in_maps(random):
+    pool = browns_task(True)
+    table = draw(pool, [48, 20], random)
+    false = found_in_maps(pool.glm, table, "patient", 1, random)
+    true = found_in_maps(pool.glm, table, "coin", 0.7 + 0.6 * table["coin"].to_numpy(), random)
+    names = ["brain", "small volume", "plain", "plain small volume", "true", "true, plain"]
+    return dict(zip(names, [*false, true[0], true[2]], strict=True))
 
 
 @cache
@@ -228,8 +257,8 @@ def conditions(random):
     pool = two_conditions()
     table = draw(pool, [30, 15], random)
     paired = ContrastSum(pool.glm.contrasts[:2], [1, -1])
-    weights = paired.in_one_unit(sizes_in(table, paired.modulators, "main", "z"))
-    sizes = sd_covariates(paired, "main", "z", table)
+    weights = paired.in_one_unit(sizes_in(table, paired.modulators, pool.glm))
+    held = partial(held_rejects, pool.glm, table, "patient", weights=[1, -1])
     gains = random.normal(2, 1, (len(table), REGIONS))
 
     def effects(label, brain="per_unit", gain=1.0):
@@ -240,7 +269,6 @@ def conditions(random):
         return weights["predictionErrorEven"][:, None] * even + weights["predictionErrorRich"][:, None] * rich
 
     even, rich = (effects(label) for label in weights)
-    adapted = in_one(*(effects(label, "per_sd") for label in weights))
     member = plan_regressions({"a": Analysis(formula="mean ~ condition", table="regions")})[0].members[0]
     long = pd.concat(
         pd.DataFrame({"mean": values[:, 0], "contrast": label, "condition": label}, table.index)
@@ -252,8 +280,8 @@ def conditions(random):
         "paired": rejects("mean", table, in_one(even, rich)),
         "contrast": rejects("mean", table, effects("difference")),
         "table": stats.ttest_rel(*converted.reshape(2, -1)).pvalue < ALPHA,
-        "groups, per unit": rejects("patient", table, in_one(even, rich), sizes),
-        "groups, per SD": rejects("patient", table, adapted, sizes),
+        "groups, per unit": held(even, rich),
+        "groups, per SD": held(*(effects(label, "per_sd") for label in weights)),
         "apart": rejects("mean", table, even - rich),
     }
 
@@ -264,8 +292,8 @@ GRID = Grid((12, 12, 12), np.eye(4))
 def own_regions(random):
     table = pd.DataFrame({"patient": np.repeat([0, 1], [28, 12]), "age": random.normal(size=40)})
     patients = table["patient"].to_numpy() == 1
-    noise = ndimage.gaussian_filter(random.normal(size=(40, *GRID.shape)), 0.8, mode="wrap", axes=(1, 2, 3))
-    maps = (noise.reshape(40, -1) / noise.std() * np.where(patients, 1.41, 1)[:, None]).astype(np.float32)
+    smooth = ndimage.gaussian_filter(random.normal(size=(40, *GRID.shape)), 0.8, mode="wrap", axes=(1, 2, 3))
+    maps = (smooth.reshape(40, -1) / smooth.std() * np.where(patients, 1.41, 1)[:, None]).astype(np.float32)
     mask = np.ones(GRID.shape, bool)
     everyone, controls = (ClusterSearch(one, mask, mask, GRID, 0.02, "positive", 1) for one in (maps, maps[~patients]))
     mean = np.ones((40, 1)), np.ones((1, 1))
@@ -288,41 +316,61 @@ WIDER = {
     "per SD": false_positives("the same, where they respond alike per SD", P),
     "symptom": false_positives("a skewed symptom, per unit", P),
     "interaction": false_positives("the group's interaction with something that does change the response", P),
-    "centred": false_positives("centred modulators, where brains respond alike per SD", P),
-    "regression": false_positives("a regression of the symptom on the region, per unit", {Output.REGRESSIONS: "p"}),
+    "centred, per unit": false_positives("centred modulators, where brains respond alike per unit", P),
+    "centred, per SD": false_positives("centred modulators, where they respond alike per SD", P),
+    "predictor": false_positives("`symptom ~ region + age`, per unit", REGRESSION),
+    "outcome": false_positives("`region ~ group + age`, per unit", REGRESSION),
+    "product": false_positives("that interaction, in a regression", REGRESSION),
     "plain": for_comparison("patients against controls, per unit, with `adjust_for_signal_sd = false`"),
-    "plain regression": for_comparison("the regression, likewise"),
     "larger": power("a response per SD that is 60% larger in patients"),
     "larger, plain": power("the same with no adjustment, which cannot tell it from a wider signal"),
+}
+UNRELATED = {
+    "held": power("the difference", beside="plain"),
+    "plain": power("the same, with `adjust_for_signal_sd = false`"),
+    "regression": power("the difference, in a regression", beside="plain regression"),
+    "plain regression": power("the same, with `adjust_for_signal_sd = false`"),
 }
 CASES = [
     Case(
         "wider_signals",
         "48 controls and 20 patients play Brown's task, and patients' associability swings more widely. The signals "
         "are known.",
-        wider_signals,
+        partial(wider_signals, fitted=False),
         WIDER,
     ),
     Case(
         "wider_fitted_signals",
         "The same people, with signals from parameters that are fitted to their choices by `map`.",
-        wider_fitted_signals,
-        {key: WIDER[key] for key in ("per unit", "per SD", "plain", "larger")}
-        | {
-            "unshrunk": false_positives("patients against controls, per unit, in the variant `unshrunk_sd`", P),
-            "larger, unshrunk": power("the larger response, in that variant"),
-        },
+        partial(wider_signals, fitted=True),
+        WIDER,
     ),
     Case(
         "unrelated_signals",
-        "68 people. Half respond 50% more, and that has nothing to do with the size of their signals.",
-        unrelated_signals,
+        "68 people. Half respond 50% more, and that has nothing to do with the size of their signals, which are known.",
+        partial(unrelated_signals, fitted=False),
+        UNRELATED,
+    ),
+    Case(
+        "unrelated_fitted_signals",
+        "The same, with fitted signals. The trials cannot show that their true sizes are alike, and the test pays for "
+        "that. The plain test is not valid for such signals, so it sets no limit.",
+        partial(unrelated_signals, fitted=True),
+        {key: replace(check, beside=None) for key, check in UNRELATED.items()},
+    ),
+    Case(
+        "signals_in_maps",
+        "Maps of the people of `wider_fitted_signals`. A cube responds per unit, on average by the noise's SD.",
+        signals_in_maps,
         {
-            "adjusted": power("the difference, adjusted for the signal's SD", beside="plain"),
-            "plain": power("the same, not adjusted"),
-            "regression": power("a regression that must hold both ways", beside="plain regression"),
-            "plain regression": power("the same, not adjusted"),
+            "brain": false_positives("patients against controls", {Output.GROUP_MAP: "tWeakest FWeakest"}),
+            "small volume": false_positives("the same, in the cube alone", {}),
+            "plain": for_comparison("patients against controls, with `adjust_for_signal_sd = false`"),
+            "plain small volume": for_comparison("the same, in the cube alone"),
+            "true": power("a true difference that has nothing to do with the signals"),
+            "true, plain": power("the same, by the plain test, which is not valid here"),
         },
+        studies=500,
     ),
     Case(
         "conditions",

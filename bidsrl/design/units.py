@@ -5,14 +5,13 @@ signal passes for a larger response, between conditions and between people alike
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.names import snake_case
 from bidsrl.design.contrasts import Contrast, Term
 from bidsrl.design.modulators import FLAT, answered_rows, moments
 from bidsrl.design.task import Regressor, Task
@@ -79,9 +78,19 @@ class SignalSizes:
 
     sds: Mapping[Modulator, np.ndarray]
     z_scored: bool | np.ndarray
+    unshrunk: Mapping[Modulator, np.ndarray] = field(default_factory=dict)  # of the signals that come from a fit
 
     def sd(self, modulator: Modulator) -> np.ndarray:
         return self.sds.get(modulator, np.full(np.shape(self.z_scored), np.nan))
+
+    def unshrunk_sd(self, modulator: Modulator) -> np.ndarray:
+        return self.unshrunk.get(modulator, self.sd(modulator))
+
+    def of(self, people: np.ndarray) -> "SignalSizes":
+        """Keep some of the participants."""
+        sds = {modulator: sd[people] for modulator, sd in self.sds.items()}
+        unshrunk = {modulator: sd[people] for modulator, sd in self.unshrunk.items()}
+        return SignalSizes(sds, np.asarray(self.z_scored)[people], unshrunk)
 
     def common_sd(self, signal: str, compared: Collection[Modulator]) -> np.ndarray:
         """Give the harmonic mean of a signal's SDs, which keeps a nearly flat condition's noise from taking over."""
@@ -95,18 +104,6 @@ class SignalSizes:
             return np.ones(np.shape(self.z_scored))
         factor = self.common_sd(modulator.signal, compared) / self.sd(modulator)
         return np.where(self.z_scored & np.isfinite(factor), factor, 1.0)
-
-    def covariates(self, modulator: Modulator, compared: Collection[Modulator]) -> dict[str, np.ndarray]:
-        """Give what a modulator's effect is proportional to, if all brains respond alike per unit or per SD."""
-        name = snake_case(*modulator)
-        if not np.all(self.z_scored):
-            return {f"inverse_sd_{name}": 1 / self.sd(modulator)}
-        if modulator not in compared:
-            return {f"sd_{name}": self.sd(modulator)}
-        return {
-            snake_case("common_sd", modulator.signal): self.common_sd(modulator.signal, compared),
-            f"sd_ratio_{name}": self.factor(modulator, compared),
-        }
 
 
 def in_one_unit(contrast: Contrast, sizes: SignalSizes) -> Contrast:
@@ -162,11 +159,3 @@ class ContrastSum:
         """Give each map's weight, by label, so that a signal has one unit in all the conditions that are compared."""
         terms = zip(self.contrasts, self.weights, self.sole_modulators, strict=True)
         return {contrast.label: weight * sizes.factor(sole, self.compared) for contrast, weight, sole in terms}
-
-    def covariates(self, sizes: SignalSizes) -> dict[str, np.ndarray]:
-        """Give what the sum depends on, between people, through the size of their signals alone."""
-        columns: dict[str, np.ndarray] = {}
-        for contrast, sole in zip(self.contrasts, self.sole_modulators, strict=True):
-            for modulator in modulators_of([contrast]):
-                columns |= sizes.covariates(modulator, self.compared if sole else compared_in(contrast))
-        return columns

@@ -103,7 +103,7 @@ def _rescued(ends: Sequence[np.ndarray], log_step_sizes: np.ndarray) -> tuple[li
     Where a learner's values explode, a chain cannot move, and its step size would shrink everyone's to nothing.
     """
     stuck = log_step_sizes < log_step_sizes.max() - np.log(STUCK)
-    freest = ends[log_step_sizes.argmax()]
+    freest = ends[int(log_step_sizes.argmax())]
     positions = [freest if is_stuck else end for end, is_stuck in zip(ends, stuck, strict=True)]
     return positions, float(np.exp(log_step_sizes[~stuck].mean()))
 

@@ -49,11 +49,6 @@ class Unmixed:
         level, slope = self._line(transform)
         return (level + slope * np.where(marked, as_predictor, as_outcome))[self.cells]
 
-    def other_scores(self, predicts: np.ndarray) -> np.ndarray:
-        """For each of the fit's `parameters`, its learner's score in every row, or NaN in the rows that predict."""
-        scores = np.linalg.solve(self.covariance, self.deviation[..., None])[..., 0]
-        return np.where(self._marked(predicts), np.nan, scores)[self.cells[0]]
-
     def _marked(self, predicts: np.ndarray) -> np.ndarray:
         marked = np.zeros(self.deviation.shape, bool)
         marked[self.cells[0][predicts], self.cells[1][predicts]] = True

@@ -1,8 +1,8 @@
 """A regression of participants' maps, and its tests by resampling and by random fields."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -100,11 +100,11 @@ class SecondLevel:
     def image(self, values: np.ndarray) -> Nifti1Image:
         return self.grid.image(unmask(values, self.mask))
 
-    @cached_property
+    @property
     def t(self) -> Nifti1Image | None:
         return None if self.statistic.is_f else self.image(self.values)
 
-    @cached_property
+    @property
     def F(self) -> Nifti1Image:
         return self.image(self.values**2)
 
@@ -130,6 +130,17 @@ class SecondLevel:
             remedy = "For an effect between blocks, flip whole blocks. For one within them, each needs several members."
             raise refusal("The effect cannot be told from the differences between the blocks.", remedy)
         return SecondLevel(self.data, self.mask, self.grid, design, contrast, self.whole)
+
+    def held_to(self, other: "SecondLevel") -> "SecondLevel":
+        """The test that an effect is also in `other`, with the same sign: each voxel has the weaker statistic.
+
+        It has this one's null, which is conservative, since only one of the two need be without an effect.
+        """
+        theirs = np.nan_to_num(unmask(other.values, other.mask)[self.mask])
+        held = copy(self)
+        held.values = theirs.clip(self.values.clip(max=0), self.values.clip(min=0))
+        held._resampled = {}
+        return held
 
     def tables(self, p: float, direction: str) -> Tables:
         """The clusters and peaks before any resampling, so with random-field p-values alone."""

@@ -37,6 +37,14 @@ class Analysis:
     def effects(self) -> list[str]:
         return list(dict.fromkeys([MEAN] * self.settings.mean + self.settings.effects))
 
+    def covariates(self, effect: str) -> list[str]:
+        return [] if effect == MEAN else self.settings.covariates
+
+    def columns(self, effect: str) -> list[str]:
+        """Name the measures that someone needs, to be in the test of an effect."""
+        blocks = [self.settings.blocks] if self.settings.blocks else []
+        return list(dict.fromkeys([*columns_of([effect, *self.covariates(effect)]), *blocks]))
+
 
 def analysis_settings(group: schema.Group) -> dict[str, schema.Analysis]:
     """A further analysis takes from [group] whatever it does not give."""

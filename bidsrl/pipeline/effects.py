@@ -63,6 +63,12 @@ class EffectDesign:
         return np.array([self.table.columns == name for name in self.tested], float)
 
 
+def under(terms: Sequence[Term]) -> str:
+    """Give the terms under these interactions as an effect, which is the mean if there are none."""
+    parts = [part for term in terms for part in combinations(term, len(term) - 1) if part and part not in terms]
+    return " + ".join(":".join(variable.quoted for variable in part) for part in parts) or MEAN
+
+
 def design_for(effect: str, covariates: Sequence[str], table: pd.DataFrame) -> EffectDesign:
     """The design that tests an effect, over the complete rows. All but the intercept is centred.
 

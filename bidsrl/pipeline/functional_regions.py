@@ -56,7 +56,7 @@ def plan_definition(
     glm, contrast = defining_contrast(region, plan.imaging.glms)
     settings = defining(region, plan.study.group).model_copy(update={"mean": False})
     subject = Subject(glm, contrast.label, {contrast.label: 1.0})
-    analysis = Analysis(f"the definition of {name}", settings, [subject], plan.study.group.adjust_for_signal_sd)
+    analysis = Analysis(f"the definition of {name}", settings, [subject], adjust_for_signal_sd=False)
     check_columns(columns_of([region.effect, *settings.covariates], region.subset), measures)
     tests, notes = plan_tests(analysis, jobs, measures, terms)
     if not tests or len(tests[0].design.tested) > 1:
@@ -72,7 +72,7 @@ def find_clusters(
     from bidsrl.regions.clusters import ClusterSearch
 
     settings, test = plan.study.regions[name], definition.test
-    data, mask = test.read(plan.options.nprocs)
+    data, mask = next(test.read(plan.options.nprocs))
     searched = np.zeros_like(mask)
     searched.flat[confine(plan.imaging.regions[name], np.flatnonzero(mask), test.grid, placed)] = True
     if not searched.any():

@@ -21,12 +21,12 @@ from bidsrl.pipeline.measures import Known, fitted_columns, fitted_names, used_c
 from bidsrl.pipeline.methods_behaviour import describe_effects, describe_model, describe_sample, describe_software
 from bidsrl.pipeline.methods_imaging import describe_first_level, describe_regions
 from bidsrl.pipeline.methods_regressions import describe_measures, describe_regressions, describe_unmixing
-from bidsrl.pipeline.model_checks import check_models
-from bidsrl.pipeline.parameter_terms import ParameterTerms
+from bidsrl.pipeline.model_checks import check_models, parameter_terms
 from bidsrl.pipeline.plan import EVERYTHING, Plan
 from bidsrl.pipeline.region_measures import cautions, coming_measures, measure_regions
 from bidsrl.pipeline.regressions import check_regressions, run_regressions, write_regressions
 from bidsrl.pipeline.robustness import check_robustness
+from bidsrl.pipeline.signal_sizes import measure_sds, sd_descriptions
 from bidsrl.pipeline.symptom_effects import behaviour_checks, effect_tables, fit_effects
 from bidsrl.report.finding import with_units
 from bidsrl.report.group import GroupPage
@@ -35,7 +35,7 @@ from bidsrl.report.sample import Counts, characteristics
 
 def check_columns_used(plan: Plan, known: Known) -> None:
     """All that can be checked before the fit."""
-    coming = [*fitted_names(plan), *coming_measures(plan)]
+    coming = [*fitted_names(plan), *sd_descriptions(plan), *coming_measures(plan)]
     check_columns(tested_columns(plan.study), [*known.table, *coming])
     check_regressions(plan, known.table, coming)
     effect_tables(plan, known.table)
@@ -47,8 +47,8 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
     about, problems = step.provenance, Problems()
     scanned = {job.participant: job for job in jobs if job.scans}
     covered, coverage_notes = screen_coverage(plan, scanned, step)
-    sources = [*known.sources, fitted_columns(plan, fit)]
-    terms = ParameterTerms(plan.behaviour.model, fit, plan.options.random_seed)
+    sources = [*known.sources, fitted_columns(plan, fit), measure_sds(plan, fit, covered)]
+    terms = parameter_terms(plan, fit, progress)
     with blaming(plan.study_file):
         regions = define_regions(plan, covered, join(sources, plan.participants)[0], terms, step)
         in_regions, region_notes = measure_regions(regions, about, used_columns(plan))

@@ -1,7 +1,7 @@
 """Step: one second-level test, its maps and its tables."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,8 +37,9 @@ class MapJob:
 
     @property
     def megabytes(self) -> int:
-        """Libraries, and three copies of everyone's brain voxels, which are about a quarter of the grid's."""
-        return round(450 + 3e-6 * len(self.test.files) * np.prod(self.test.grid.shape))
+        """Libraries, and some copies of everyone's brain voxels, which are about a quarter of the grid's."""
+        copies = 2 + len(self.test.files) + bool(self.test.accounts)
+        return round(450 + 1e-6 * copies * self.test.n * np.prod(self.test.grid.shape))
 
     @cached_property
     def step(self) -> Step:
@@ -52,6 +53,7 @@ class MapJob:
             design.table.reset_index(),
             design.tested,
             design.meaning,
+            test.accounts,
             method,
         )
         analysis = "" if test.analysis == MAIN else f"analysis-{test.analysis}_"
@@ -68,7 +70,9 @@ def test_map(job: MapJob, threads: int) -> None:
 
 
 def _test(job: MapJob, threads: int) -> None:
-    result = _regress(job, threads)
+    regressions = (_regress(job, *values) for values in job.test.read(threads))
+    plain = next(regressions)
+    result = reduce(lambda weakest, other: weakest.held_to(other), regressions, plain)
     settings = job.test.settings
     forming: dict[str, Any] = {"p": settings.cluster_forming_p, "direction": settings.direction}
     if settings.permutations:
@@ -92,6 +96,9 @@ def _test(job: MapJob, threads: int) -> None:
         permutations=permutation.arrangements if permutation else 0,
     )
     images = _statistic_maps(result, tables, job.alpha)
+    if job.test.accounts:
+        name = result.statistic.name
+        images |= {f"{name}Weakest": images[name], name: plain.t or plain.F}
     about = _sidecar(job, result)
     notes = []
     if permutation:
@@ -110,11 +117,11 @@ def _test(job: MapJob, threads: int) -> None:
     job.step.finish(notes, {"clusters": tables.clusters, "peaks": tables.peaks, "summary": summary})
 
 
-def _regress(job: MapJob, threads: int) -> "SecondLevel":
+def _regress(job: MapJob, data: np.ndarray, mask: np.ndarray) -> "SecondLevel":
     from bidsrl.inference.second_level import SecondLevel
 
     test = job.test
-    result = SecondLevel(*test.read(threads), test.grid, test.design.table.to_numpy(), test.design.weights)
+    result = SecondLevel(data, mask, test.grid, test.design.table.to_numpy(), test.design.weights)
     if test.blocks and not test.settings.whole_blocks:
         result = result.within_blocks(test.blocks)
     if job.search is not None:

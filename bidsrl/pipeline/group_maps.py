@@ -78,9 +78,7 @@ def write_tables(plan: Plan, jobs: list[MapJob], people: list[Job], step: Step, 
         clusters = judge(clusters, test.settings.by_fields, family if in_family else None, maps, group.alpha)
         ending = {"analysis": test.analysis, "role": CONFIRMATORY if primary else EXPLORATORY}
         clusters, peaks = (_labelled(table, plan.imaging.atlases) for table in (clusters, peaks))
-        clusters, peaks, summary = (
-            _named(own, names, ending) for own in (clusters.assign(n=len(test.files)), peaks, summary)
-        )
+        clusters, peaks, summary = (_named(own, names, ending) for own in (clusters.assign(n=test.n), peaks, summary))
         what = test.name, test.design.meaning, test.settings, test.grid, _reader(job.step)
         results.append(MapResult(*what, clusters, peaks, summary, group.alpha))
         _write_findings(results[-1], job, step)

@@ -87,9 +87,12 @@ def _describe_signal_sizes(methods: Methods, plan: Plan) -> None:
         text = "Where a contrast compared a modulator between conditions, its effects were first put in one unit"
         methods.say(FIRST, f"{text}: the harmonic mean of the participant's SDs of that signal in those conditions.")
     if glms and plan.study.group.adjust_for_signal_sd:
-        inverse = "" if len(z_scored) == len(glms) else " (its inverse, for a modulator that was not z-scored)"
-        text = "Tests of differences between participants in a modulator's effect were adjusted for each participant's"
-        methods.say(FIRST, f"{text} SD of that signal{inverse}, wherever it varied between them.")
+        methods.say(
+            FIRST,
+            "A difference between participants in a modulator's effect was also tested after removing what equal "
+            "responses per SD of the signal, or per unit of it, would give. The SDs were corrected for the shrinkage "
+            "of the fit, and the weakest of these tests was reported.",
+        )
 
 
 def _event(event: Event) -> str:
@@ -159,11 +162,6 @@ def describe_regions(methods: Methods, plan: Plan, responses: bool) -> None:
         "Effects were summarised by their mean, and by their first eigenvariate across participants, leaving out "
         "voxels under half of the participant's median brain intensity."
     )
-    if study.regressions and study.group.adjust_for_signal_sd:
-        say(
-            "Any regression that related a modulator's effect in a region to differences between participants was "
-            "fitted with and without the SD of each one's signal, and the larger p-value was reported."
-        )
     if responses:
         say("Event-related responses were finite impulse responses, for low and high values of each modulator.")
 

@@ -87,8 +87,7 @@ def describe_unmixing(methods: Methods, parameters: list[str]) -> None:
             f"Tests used unmixed values of {series(parameters)}: each participant's score (the gradient of their "
             "marginal log-likelihood in the population's means) times the inverse of the mean observed information, "
             "under a normal population fitted without any measure. They were mapped linearly to the parameter's "
-            "scale and, as predictors, shrunk by their reliability. Maps that adjusted such a test for the signal's "
-            "SD also adjusted it for the other parameters' scores.",
+            "scale and, as predictors, shrunk by their reliability.",
         )
 
 

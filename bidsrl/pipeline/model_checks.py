@@ -14,6 +14,7 @@ from bidsrl.models.registry import with_perseveration
 from bidsrl.outputs.names import Output
 from bidsrl.outputs.step import Step, digest
 from bidsrl.pipeline.behaviour import Request, main_request
+from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import Plan
 
 if TYPE_CHECKING:
@@ -86,12 +87,11 @@ def model_for_effects(plan: Plan, fit: Fit, progress: Progress) -> Model:
     return rival if step.kept("verdict")["needed"].item() else main
 
 
-def fit_for_effects(plan: Plan, fit: Fit, progress: Progress) -> tuple[Model, Fit]:
-    """The model in which effects on parameters are tested, and its fit by the study's method: often `fit` itself."""
+def parameter_terms(plan: Plan, fit: Fit, progress: Progress) -> ParameterTerms:
+    """What stands for the parameters in tests. It allows for perseveration wherever the hierarchy's tests do."""
     model = model_for_effects(plan, fit, progress)
-    if model is plan.behaviour.model:
-        return model, fit
-    return model, like_main(plan, fit, model, fit.method).fit_once(progress)
+    nuisance = [] if model is plan.behaviour.model else ["perseveration"]
+    return ParameterTerms(model, fit, plan.options.random_seed, nuisance)
 
 
 def _candidate(

@@ -51,7 +51,7 @@ class ParameterTerms:
             return measures
         _check_transforms(variables)
         predicts = self._name_of_row.isin(self.among(variable.column for variable in predictors))
-        unmixed = {}
+        unmixed: dict[str, pd.Series] = {}
         for variable in variables:
             if variable.transform == "log":
                 values = np.exp(self._unmixed.values(predicts, np.log))
@@ -63,20 +63,6 @@ class ParameterTerms:
             unmixed |= {name: values[self._name_of_row == name] for name in self._columns[variable.column]}
         return measures.assign(**unmixed)
 
-    def companions(self, tested: Sequence[Variable], covariates: Sequence[Variable] = ()) -> pd.DataFrame:
-        """Return the further covariates that a test of parameters needs if it adjusts for something made from the fit.
-
-        A signal's SD follows the estimates, so adjusting for it alone would mix the parameters again. These are the
-        scores of the other parameters, by participant.
-        """
-        predicts = self._name_of_row.isin(self.among(variable.column for variable in (*tested, *covariates)))
-        columns = {}
-        for name in self.among(variable.column for variable in tested):
-            scores = pd.DataFrame(self._unmixed.other_scores(predicts), self.fit.parameters["participant_id"])
-            for row, values in scores[self._name_of_row == name].dropna(axis=1).items():
-                columns[f"{name}_companion_{row}"] = values
-        return pd.DataFrame(columns)
-
     def widen(self, coefficients: pd.DataFrame, predictors: Sequence[Variable]) -> pd.DataFrame:
         """Widen the intervals of the slopes on parameters, whose scale is itself estimated. No p changes."""
         # A slope per rank or per SD is on the scale of the values themselves.
@@ -87,7 +73,8 @@ class ParameterTerms:
 
         errors = {str(one): self._average(self._unmixed.scale_error, one.column) for one in scaled}
         squares = [sum(errors.get(part, 0) ** 2 for part in term.split(":")) for term in coefficients["term"]]
-        low, high = widened(*coefficients[["estimate", "low", "high"]].to_numpy(float).T, np.sqrt(squares))
+        estimate, low, high = coefficients[["estimate", "low", "high"]].to_numpy(float).T
+        low, high = widened(estimate, low, high, np.sqrt(squares))
         touched = np.array(squares) > 0
         return coefficients.assign(
             low=coefficients["low"].mask(touched, low), high=coefficients["high"].mask(touched, high)

@@ -17,7 +17,6 @@ from bidsrl.pipeline.group_regions import KEY, GroupRegions, defining_column, me
 from bidsrl.pipeline.job import Job
 from bidsrl.pipeline.plan import Plan
 from bidsrl.pipeline.region_values import RegionValues, coverage_notes, region_values
-from bidsrl.pipeline.signal_sizes import sd_descriptions, sd_measures
 from bidsrl.regions.definitions import Functional, Voxels, made_from, place
 from bidsrl.regions.summaries import first_component, group_responses
 
@@ -30,19 +29,17 @@ def coming_measures(plan: Plan) -> list[str]:
     values = [name + ending for name in measure_names(plan).values() for ending in ("", "_mean")]
     by_mean = {name for name, region in plan.study.regions.items() if region.contrast and region.effect == MEAN}
     defined = [name for name, sources in made_from(plan.imaging.regions, Functional).items() if sources & by_mean]
-    sds = sd_descriptions(plan.imaging.glms) if plan.imaging.scans else {}
-    return [*values, *sds, *map(defining_column, defined)]
+    return [*values, *map(defining_column, defined)]
 
 
 def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str]) -> tuple[Source, list[Note]]:
-    """Give the measures of the regions, and the signals' SDs. `used` are those that some result rests on."""
+    """Give the measures of the regions. `used` are those that some result rests on."""
     step, names = regions.step, measure_names(regions.plan)
     regions.refuse_circular_measures(used)
-    sds = sd_measures(regions.jobs)
-    descriptions = sd_descriptions(regions.plan.imaging.glms)
+    descriptions: dict[str, str] = {}
     if not names:
         step.discard()
-        return Source(step.root, sds, descriptions), []
+        return Source(step.root, pd.DataFrame(), descriptions), []
     if not step.done:
         step.begin(about)
         _write(regions)
@@ -50,7 +47,7 @@ def measure_regions(regions: GroupRegions, about: dict[str, Any], used: list[str
         what = "the {2} effect of GLM {1} in {0}".format(*key)
         descriptions[name] = f"The first eigenvariate, across participants, of {what}."
         descriptions[f"{name}_mean"] = f"The mean of {what}, over the participant's own voxels with signal."
-    table = step.kept("measures").set_index("participant_id").join(sds, how="outer")
+    table = step.kept("measures").set_index("participant_id")
     marks = {}
     for region in regions.plan.imaging.regions:
         if people := regions.left_out_of(region):

@@ -1,29 +1,26 @@
 """What a regression on regions' values may claim.
 
-A difference between people counts only if it also holds with the size of their signals as a covariate. And values
+A difference between people counts only if it is left over once the size of their signals is taken out. And values
 that leave each of a region's definers out depend on one another, so nothing that rests on their mean is tested.
 """
 
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.algebra import residuals
 from bidsrl.core.problems import InputError, listing
 from bidsrl.core.records import Note
+from bidsrl.pipeline.effects import MEAN, design_for, under
 from bidsrl.pipeline.region_rows import RegionRows
 from bidsrl.pipeline.regression_plan import Member
 from bidsrl.pipeline.regression_rows import checked_models
 from bidsrl.pipeline.regression_runs import Results, run_member
-from bidsrl.pipeline.regression_tables import REGION_LABELS, SUMMARIES
+from bidsrl.regression.correction import LOWER_ENDS, P_VALUES, UPPER_ENDS, weaker
 from bidsrl.regression.formula import Formula, Term, Variable, term_name
 from bidsrl.regression.specification import Specification
 
-P_VALUES = ["p", "jackknife_p_max"]
-LOWER_ENDS = ["low", "standardized_low"]
-UPPER_ENDS = ["high", "standardized_high"]
 ALPHA = 0.05  # only for the note
 
 
@@ -41,26 +38,40 @@ def qualified(
 def _hold_to_signal_sizes(
     member: Member, rows: pd.DataFrame, model: Specification, results: Results, regions: RegionRows, seed: int
 ) -> tuple[Results, list[Note]]:
-    """Give each test between people the larger of its p with and without the sizes, and span both intervals."""
-    sizes = {column: table for column, table in regions.sizes(member, rows).items() if len(table.columns)}
-    terms = _terms_between_people(model.formula, sizes, rows)
-    if not terms:
-        return results, []
-    wider, wider_rows = _with_sizes(member, rows, sizes)
-    try:
-        adjusted = run_member(wider, wider_rows, checked_models(wider, wider_rows), seed)[0]
-    except InputError as error:
-        text = f"Regression {member.name} has no p-values between people: it fails with the signals' SDs added."
-        return _withheld(results, model, terms), [Note(f"{text} {error.problems[0].cause}")]
-    weaker = dict(results)
-    for output, table in results.items():
-        if "p" in table:
-            other = adjusted[output].set_index("term").reindex(table["term"]) if "term" in table else adjusted[output]
-            weaker[output] = _weaker(table, other.set_axis(table.index), _rows_of(table, model, terms))
-    tests = [(table["p"], weaker[output]["p"]) for output, table in results.items() if "p" in table]
-    if any(((before < ALPHA) & ~(after < ALPHA)).any() for before, after in tests):
-        return weaker, [Note(f"Regression {member.name} has an effect that does not hold with the signals' SDs added.")]
-    return weaker, []
+    """Give each test between people the weakest of its results as it is, and under each account of the sizes."""
+    held, notes = results, []
+    for accounts in regions.accounts(member, rows):
+        columns = {cell.column for cell, _ in accounts}
+        for effect, terms in _by_terms_under(model.formula, columns, rows).items():
+            try:
+                left = regions.less(accounts, rows, _columns_of(effect, rows))
+                accounted = run_member(member, left, checked_models(member, left), seed)[0]
+            except InputError as error:
+                text = f"Regression {member.name} has no p-values between people: it fails without the signals' size."
+                notes.append(Note(f"{text} {error.problems[0].cause}"))
+                held = _withheld(held, model, terms)
+                continue
+            held = {output: _weakened(table, accounted[output], model, terms) for output, table in held.items()}
+    tests = [(table["p"], held[output]["p"]) for output, table in results.items() if "p" in table]
+    if any(((before < ALPHA) & (after >= ALPHA)).any() for before, after in tests):
+        notes.append(Note(f"Regression {member.name} has an effect that the size of people's signals could explain."))
+    return held, notes
+
+
+def _by_terms_under(formula: Formula, columns: Collection[str], rows: pd.DataFrame) -> dict[str, list[Term]]:
+    """Group the terms between people by what a region's response may depend on while they are tested."""
+    groups = defaultdict(list)
+    outcome = formula.outcome.column
+    for term in _terms_between_people(formula, columns, rows):
+        between = tuple(_stand_ins(formula, term, outcome, rows)) if outcome in columns else ()
+        groups[under([between]) if between else MEAN].append(term)
+    return groups
+
+
+def _columns_of(effect: str, rows: pd.DataFrame) -> np.ndarray:
+    """Give an effect's design, with 0 in a row that is incomplete."""
+    numbered = rows.reset_index(drop=True)
+    return design_for(effect, [], numbered).table.reindex(numbered.index, fill_value=0).to_numpy()
 
 
 def _withhold_circular(
@@ -101,36 +112,6 @@ def _stand_ins(formula: Formula, term: Term, column: str, rows: pd.DataFrame) ->
     return [variable for variable in term if rows[variable.column].groupby(level=0).nunique().max() < 2]
 
 
-def _with_sizes(member: Member, rows: pd.DataFrame, sizes: Mapping[str, pd.DataFrame]) -> tuple[Member, pd.DataFrame]:
-    """Make the same analysis, adjusted for the sizes."""
-    settings = member.settings
-    covariates = {name: values.to_numpy() for table in sizes.values() for name, values in table.items()}
-    if settings.correlate:
-        rows = rows.assign(**covariates).dropna(subset=member.modelled)
-        design = np.column_stack([np.ones(len(rows)), rows[list(covariates)]])
-        return member, rows.assign(**{column: residuals(rows[column].to_numpy(float), design) for column in sizes})
-    if settings.mediation:
-        changes: dict[str, object] = {"covariates": [*settings.covariates, *covariates]}
-    else:
-        added = _size_terms(member.formulas[0], sizes, rows)
-        model, *rivals = (str(replace(formula, terms=(*formula.terms, *added))) for formula in member.formulas)
-        changes = {"formula": model, "against": rivals, "without": [], "covariates": []}
-    return replace(member, settings=settings.model_copy(update=changes)), rows.assign(**covariates)
-
-
-def _size_terms(formula: Formula, sizes: Mapping[str, pd.DataFrame], rows: pd.DataFrame) -> list[Term]:
-    """Repeat each term with a size in the place of what it could pass for."""
-    terms = []
-    for column, table in sizes.items():
-        for term in formula.terms:
-            for replaced in _stand_ins(formula, term, column, rows):
-                rest = [variable for variable in term if variable != replaced]
-                if column in SUMMARIES:  # each region and contrast of that table has a covariate of its own
-                    rest = [variable for variable in rest if variable.column not in REGION_LABELS]
-                terms += [(*rest, Variable(name)) for name in table]
-    return list(dict.fromkeys(terms))
-
-
 def _rows_of(table: pd.DataFrame, model: Specification, terms: list[Term]) -> pd.Series:
     """Mark the rows that test these terms. In a table that names none, all do."""
     if "term" not in table:
@@ -139,15 +120,10 @@ def _rows_of(table: pd.DataFrame, model: Specification, terms: list[Term]) -> pd
     return table["term"].isin([*coefficients, *map(term_name, terms)])
 
 
-def _weaker(table: pd.DataFrame, other: pd.DataFrame, chosen: pd.Series) -> pd.DataFrame:
-    weaker = table.copy()
-    for names, outer in ((P_VALUES, np.maximum), (LOWER_ENDS, np.minimum), (UPPER_ENDS, np.maximum)):
-        for name in table.columns.intersection(names):
-            weaker[name] = table[name].mask(chosen, outer(table[name], other[name]))
-    if "estimate" in table:
-        reversed_sign = chosen & (table["estimate"] * other["estimate"] < 0) & weaker["p"].notna()
-        weaker["p"] = weaker["p"].mask(reversed_sign, 1.0)
-    return weaker
+def _weakened(table: pd.DataFrame, other: pd.DataFrame, model: Specification, terms: list[Term]) -> pd.DataFrame:
+    if "p" not in table:
+        return table
+    return table.mask(_rows_of(table, model, terms), weaker(table, other.set_axis(table.index)), axis=0)
 
 
 def _withheld(results: Results, model: Specification, terms: list[Term]) -> Results:

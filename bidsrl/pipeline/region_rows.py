@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.names import snake_case
+from bidsrl.design.accounts import Account, accounts_of
 from bidsrl.design.contrasts import Contrast
-from bidsrl.design.units import Modulator, compared_in, modulators_of, sole_modulator
+from bidsrl.design.units import ContrastSum, Modulator, modulators_of, sole_modulator
 from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.pipeline.group_regions import KEY, defining_column
 from bidsrl.pipeline.regression_plan import REGIONS, Member
 from bidsrl.pipeline.regression_tables import SUMMARIES, Tables
-from bidsrl.pipeline.signal_sizes import not_redundant, sizes_in, varying
+from bidsrl.pipeline.signal_sizes import sizes_in
 
 
 class Cell(NamedTuple):
@@ -69,42 +69,37 @@ class RegionRows:
         cells = self.cells(member, rows)
         for cell in cells:
             if compared := _compared(cell, cells):
-                sizes = sizes_in(self.measures.loc[rows.index], compared, cell.glm.name, cell.glm.task.scale)
+                sizes = sizes_in(self.measures.loc[rows.index], compared, cell.glm)
                 factors = np.where(cell.rows, sizes.factor(sole_modulator(cell.contrast), compared), 1)
                 rows = rows.assign(**{cell.column: rows[cell.column] * factors})
         return rows
 
-    def sizes(self, member: Member, rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
-        """Give the covariates for the size of the signals behind each column of regions' values.
-
-        Each is centred in its cell and 0 elsewhere, so it has its own slope there and takes nothing from the mean.
-        """
+    def accounts(self, member: Member, rows: pd.DataFrame) -> list[list[tuple[Cell, Account]]]:
+        """Give the account per SD and that per unit, each for the cells in which it matters, if there are any."""
         cells = self.cells(member, rows)
-        by_column: dict[str, dict[str, np.ndarray]] = {cell.column: {} for cell in cells}
-        for number, cell in enumerate(cells):
-            compared = _compared(cell, cells) or compared_in(cell.contrast)
-            modulators = modulators_of([cell.contrast])
-            people = self.measures.loc[rows.index[cell.rows]]
-            sizes = sizes_in(people, [*modulators, *compared], cell.glm.name, cell.glm.task.scale)
-            columns = {name: values for one in modulators for name, values in sizes.covariates(one, compared).items()}
-            for name, values in varying(pd.DataFrame(columns)).items():
-                covariate = np.zeros(len(rows))
-                covariate[cell.rows] = values / values.mean() - 1
-                by_column[cell.column][snake_case("size", str(number), name)] = covariate
-        return self._without_redundant(member, rows, by_column)
+        by_cell = []
+        for cell in cells:
+            compared = _compared(cell, cells)
+            modulators = [*modulators_of([cell.contrast]), *compared]
+            sizes = sizes_in(self.measures.loc[rows.index[cell.rows]], modulators, cell.glm)
+            factor = sizes.factor(sole_modulator(cell.contrast), compared)  # which the rows have had already
+            accounts = accounts_of(ContrastSum([cell.contrast], [1]), cell.glm.effects, sizes)
+            by_cell.append([Account([p._replace(size=p.size * factor) for p in one.parts]) for one in accounts])
+        pairs = (zip(cells, accounts, strict=True) for accounts in zip(*by_cell, strict=True))
+        mattering = ([(cell, account) for cell, account in kind if account.matters] for kind in pairs)
+        return [kind for kind in mattering if kind]
 
-    def _without_redundant(
-        self, member: Member, rows: pd.DataFrame, by_column: Mapping[str, Mapping[str, np.ndarray]]
-    ) -> dict[str, pd.DataFrame]:
-        """Drop what the formula's own SDs already hold. Columns that share a signal share its covariate."""
-        given = rows[member.modelled].filter(regex="^signal_sd_").astype(float)
-        design = np.column_stack([np.ones(len(rows)), given.fillna(given.mean())])
-        every = pd.DataFrame({name: values for columns in by_column.values() for name, values in columns.items()})
-        kept = every[not_redundant(every, design)]
-        return {
-            column: kept[[name for name in kept if any(np.allclose(kept[name], one) for one in columns.values())]]
-            for column, columns in by_column.items()
-        }
+    def less(self, accounts: list[tuple[Cell, Account]], rows: pd.DataFrame, under: np.ndarray) -> pd.DataFrame:
+        """Take from the regions' values what the accounts explain. `under` has a row for each of the `rows`."""
+        left = {cell.column: rows[cell.column].to_numpy(float, copy=True) for cell, _ in accounts}
+        measures = self.region_columns.set_index(KEY)["measure"]
+        for cell, account in accounts:
+            effects = {cell.contrast.label: left[cell.column][cell.rows, None]}
+            for label in {part.label for part in account.parts} - effects.keys():
+                means = self.measures[measures[cell.region, cell.glm.name, label] + "_mean"]
+                effects[label] = means[rows.index[cell.rows]].to_numpy(float)[:, None]
+            left[cell.column][cell.rows] -= account.explained(effects, under[cell.rows])[:, 0]
+        return rows.assign(**left)
 
     def defining_shares(self, member: Member, rows: pd.DataFrame) -> dict[str, list[float]]:
         """For each column of regions' values, give the share of each cell's rows whose people define its region."""

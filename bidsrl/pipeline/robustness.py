@@ -82,9 +82,9 @@ def _variants_step(
     plan: Plan, fit: Fit, regions: GroupRegions, measures: pd.DataFrame, group: Step, progress: Progress
 ) -> Step:
     settings, measures = plan.study.group, measures.loc[list(regions.jobs)]
+    asked = {"covariates", "subset", "within", "blocks", "whole_blocks"}
     tests = [
-        (one.name, one.subjects, one.effects, one.settings.covariates, one.settings.subset, one.settings.within)
-        for one in plan.imaging.analyses
+        (one.name, one.subjects, one.effects, one.settings.model_dump(include=asked)) for one in plan.imaging.analyses
     ]
     rivals, further = [(model.name, model.source) for model in plan.rivals], further_modulators(plan)
     inputs = regions.step.key, measures[tested_columns(plan.study)].reset_index(), further, rivals, tests

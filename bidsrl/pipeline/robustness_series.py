@@ -8,8 +8,9 @@ import pandas as pd
 
 from bidsrl.core.fit import Fit
 from bidsrl.core.machine import Progress, thread_pool
+from bidsrl.design.accounts import measuring
 from bidsrl.design.contrasts import Contrast
-from bidsrl.design.units import SignalSizes
+from bidsrl.design.units import ContrastSum, SignalSizes
 from bidsrl.glm.series import SeriesRun
 from bidsrl.models.lanes import conditions_of
 from bidsrl.models.model import Model
@@ -32,7 +33,7 @@ class Refitted:
     """One GLM's results, by participant."""
 
     variants: Variants
-    contrasts: dict[str, Contrast]  # those that are tested
+    contrasts: dict[str, Contrast]  # those that the tests need
     regions: list[str]  # those that have time series
     compared: list[str]  # the regressors that the models differ in
     effects: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)  # by contrast, (version, region)
@@ -73,9 +74,12 @@ def refit_all(
     subjects, results = [subject for analysis in plan.imaging.analyses for subject in analysis.subjects], {}
     trials = plan.behaviour.trials.assign(**plan.imaging.further)
     for glm in plan.imaging.glms:
-        of_group, labels = glm.settings.parameters == "group", [s.weights for s in subjects if s.glm == glm.name]
+        of_group = glm.settings.parameters == "group"
+        sums = [ContrastSum.of(one.weights, glm.effects) for one in subjects if one.glm == glm.name]
+        labels = {one.label for summed in sums for one in summed.contrasts}
+        labels |= {label for summed in sums for label in measuring(summed, glm.effects)}
         variants = Variants(glm.task, of_group, plan.behaviour.model.name, models, count, list(further))
-        tested = {one.label: one for one in glm.effects if any(one.label in own for own in labels)}
+        tested = {one.label: one for one in glm.effects if one.label in labels}
         results[glm.name] = Refitted(variants, tested, regions, variants.compared(trials))
     if not regions:
         return results

@@ -1,103 +1,69 @@
-"""Each participant's signal SDs, as columns of the measures and as covariates of tests between people."""
+"""The SDs of each participant's signals, as columns of the measures."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import combinations
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from bidsrl.core.algebra import collinear
+from bidsrl.core.fit import Fit
 from bidsrl.core.names import snake_case
-from bidsrl.design.units import ContrastSum, Modulator, SignalSizes, modulators_of
-from bidsrl.pipeline.effects import MEAN, EffectDesign, design_for, terms_of, variables_of
+from bidsrl.design.units import Modulator, SignalSizes, modulators_of
+from bidsrl.inputs.phenotype import Source
 from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.pipeline.job import Job
-from bidsrl.pipeline.parameter_terms import ParameterTerms
-
-# An SD that varies between people by less than this share of itself moves their effects by no more than that.
-NEGLIGIBLE = 0.01
+from bidsrl.pipeline.plan import Plan
+from bidsrl.robustness.shrinkage import unshrunk_sds
 
 
 def sd_column(glm: str, modulator: Modulator) -> str:
     return snake_case("signal_sd", glm, *modulator)
 
 
-def sd_descriptions(glms: Iterable[FirstLevel]) -> dict[str, str]:
+def unshrunk_column(modulator: Modulator) -> str:
+    return snake_case("unshrunk_sd", *modulator)
+
+
+def sd_descriptions(plan: Plan) -> dict[str, str]:
     """Describe each column of SDs in the measures."""
+
+    def what(modulator: Modulator) -> str:
+        trials = f"{modulator.condition} trials" if modulator.condition else "trials"
+        return f"The SD of {modulator.signal} over the participant's {trials}"
+
     descriptions = {}
-    for glm in glms:
+    for glm in plan.imaging.glms if plan.imaging.scans else ():
         for modulator in modulators_of(glm.contrasts):
-            trials = f"{modulator.condition} trials" if modulator.condition else "trials"
-            text = f"The SD of {modulator.signal} over the participant's {trials}, before GLM {glm.name} scales it."
-            descriptions[sd_column(glm.name, modulator)] = text
+            descriptions[sd_column(glm.name, modulator)] = f"{what(modulator)}, before GLM {glm.name} scales it."
+    for modulator in _learned(plan):
+        descriptions[unshrunk_column(modulator)] = f"{what(modulator)}, corrected for the fit's shrinkage."
     return descriptions
 
 
-def sd_measures(jobs: Mapping[str, Job]) -> pd.DataFrame:
-    """Tabulate the columns of SDs, by participant."""
-    glms = {glm.name: glm for job in jobs.values() for glm in job.glms}
-    columns = {
-        sd_column(name, modulator): [float(job.signal_sizes[name].sd(modulator)) for job in jobs.values()]
-        for name, glm in glms.items()
-        for modulator in modulators_of(glm.contrasts)
-    }
-    return pd.DataFrame(columns, pd.Index(list(jobs), name="participant_id"))
+def measure_sds(plan: Plan, fit: Fit, jobs: Mapping[str, Job]) -> Source:
+    """Tabulate the columns of SDs, for the participants of the `jobs`."""
+    table = pd.DataFrame(index=pd.Index(list(jobs), name="participant_id"))
+    for glm in plan.imaging.glms if plan.imaging.scans else ():
+        for modulator in modulators_of(glm.contrasts):
+            sds = [job.signal_sizes[glm.name].sd(modulator) for job in jobs.values()]
+            table[sd_column(glm.name, modulator)] = np.array(sds, float)
+    if learned := _learned(plan):
+        trials = plan.behaviour.trials
+        signals = list(dict.fromkeys(modulator.signal for modulator in learned))
+        unshrunk = unshrunk_sds(trials, plan.behaviour.model, fit, signals, plan.options.random_seed)
+        for modulator in learned:
+            table[unshrunk_column(modulator)] = unshrunk[modulator.signal][modulator.condition or ""]
+    return Source(plan.options.output_dir, table, sd_descriptions(plan))
 
 
-def sizes_in(measures: pd.DataFrame, modulators: Iterable[Modulator], glm: str, scale: str) -> SignalSizes:
+def _learned(plan: Plan) -> list[Modulator]:
+    """List the modulators that depend on the fit."""
+    contrasts = [contrast for glm in plan.imaging.glms for contrast in glm.contrasts] if plan.imaging.scans else []
+    signals = set(plan.behaviour.model.signals) - {"outcome"}
+    return [modulator for modulator in modulators_of(contrasts) if modulator.signal in signals]
+
+
+def sizes_in(measures: pd.DataFrame, modulators: Iterable[Modulator], glm: FirstLevel) -> SignalSizes:
     """Read everyone's SDs of some of a GLM's modulators."""
-    sds = {one: measures[sd_column(glm, one)].to_numpy(float) for one in modulators}
-    return SignalSizes(sds, np.full(len(measures), scale == "z"))
-
-
-def sd_covariates(summed: ContrastSum, glm: str, scale: str, measures: pd.DataFrame) -> pd.DataFrame:
-    """Give what a test between people must adjust for, by participant, so that it holds per unit and per SD."""
-    columns = summed.covariates(sizes_in(measures, summed.modulators, glm, scale))
-    return pd.DataFrame(columns, measures.index).add_prefix("signal_")
-
-
-def varying(sizes: pd.DataFrame) -> pd.DataFrame:
-    """Keep the columns in which people differ. Someone whose signal is flat in a condition counts as average in it."""
-    kept = sizes.loc[:, sizes.std() > NEGLIGIBLE * sizes.mean()]
-    return kept.fillna(kept.mean())
-
-
-def not_redundant(sizes: pd.DataFrame, design: np.ndarray) -> list[str]:
-    """Name the columns that are not combinations of the design's and of earlier ones."""
-    kept: list[str] = []
-    for name in sizes:
-        if not collinear(np.column_stack([design, sizes[[*kept, name]]]))[-1]:
-            kept.append(name)
-    return kept
-
-
-def adjusted_design(
-    effect: str,
-    covariates: Sequence[str],
-    table: pd.DataFrame,
-    sizes: pd.DataFrame | None,
-    terms: ParameterTerms | None = None,
-) -> EffectDesign:
-    """Make the design of an effect, with the `sizes` of the signals as further covariates.
-
-    It is refused if they are collinear with the effect, which could then be nothing but a difference in the signals.
-    """
-    design = design_for(effect, covariates, table)
-    if effect == MEAN or sizes is None:
-        return design
-    sizes = varying(sizes.loc[design.table.index])
-    names = not_redundant(sizes, design.table.drop(columns=design.tested).to_numpy())
-    if not names:
-        return design
-    if terms:
-        sizes = sizes[names].join(terms.companions(variables_of([effect]), variables_of(covariates)))
-        names = not_redundant(sizes, design.table.drop(columns=design.tested).to_numpy())
-    # A size multiplies the whole response, and so also the terms under an interaction.
-    products = [f"{name}:{term}" for name in names for term in _terms_under(effect)]
-    return design_for(effect, [*covariates, *names, *products], table.assign(**sizes[names]))
-
-
-def _terms_under(effect: str) -> Iterator[str]:
-    for term in terms_of(effect):
-        for length in range(1, len(term)):
-            yield from (":".join(variable.quoted for variable in part) for part in combinations(term, length))
+    sds = {one: measures[sd_column(glm.name, one)].to_numpy(float) for one in modulators}
+    unshrunk = {one: measures[name].to_numpy(float) for one in sds if (name := unshrunk_column(one)) in measures}
+    return SignalSizes(sds, np.full(len(measures), glm.task.scale == "z"), unshrunk)

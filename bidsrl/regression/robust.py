@@ -32,12 +32,21 @@ class RobustTest(NamedTuple):
     p: np.ndarray  # two-sided
 
 
-def robust_test(design: np.ndarray, outcomes: np.ndarray, contrast: np.ndarray) -> RobustTest:
+def robust_test(
+    design: np.ndarray, outcomes: np.ndarray, contrast: np.ndarray, units: np.ndarray | None = None
+) -> RobustTest:
     """Test a contrast of least-squares coefficients, where each row may have a variance of its own.
 
     `design` is (n, p), `outcomes` (n,) or (n, k), and `contrast` (rows, p) with independent rows that it can estimate.
+    Rows that share a label in `units` may depend on one another.
     """
-    return RowSandwich(design, outcomes).test(contrast)
+    fit = RowSandwich(design, outcomes)
+    if units is None:
+        return fit.test(contrast)
+    members = (np.unique(units)[:, None] == units) * 1.0
+    scores = np.einsum("gn,np,n...->gp...", members, fit.vectors, fit.residuals, optimize=True)
+    information = np.einsum("gn,np,nq->gpq", members, fit.vectors, fit.vectors, optimize=True)
+    return GroupSandwich(fit.coefficients, scores, information, fit.to_coefficients).test(contrast)
 
 
 class Sandwich:
@@ -60,6 +69,7 @@ class Sandwich:
         if not np.allclose(alone.sum(axis=0) - np.einsum("grp,gsp->rs", shared, shared), np.eye(rows), atol=1e-6):
             spread = spread * np.nan
 
+        num_df = _effective_rows(influences, spread)
         if self.least_variance:
             spread = spread * np.maximum(1, rows * self.least_variance / np.trace(spread))
 
@@ -69,7 +79,6 @@ class Sandwich:
         total = np.trace(spread)
         with np.errstate(divide="ignore", invalid="ignore"):
             f = ((directions.T @ self.coefficients) ** 2).sum(axis=0) / total
-            num_df = total**2 / (spread**2).sum(axis=(0, 1))
             df = num_df * rows / _unsteadiness(alone, shared)
             if self.known_df:
                 df = np.where(np.isnan(df), np.nan, self.known_df)
@@ -110,7 +119,7 @@ class GroupSandwich(Sandwich):
         whiten = np.linalg.inv(root)
         self.to_coefficients = to_fixed @ whiten.T
         self.coefficients = root.T @ coefficients
-        self.scores = scores @ whiten.T
+        self.scores = np.einsum("qp,gp...->gq...", whiten, scores)
         self.leverages = whiten @ information @ whiten.T
         sizes, axes = np.linalg.eigh(self.leverages)
         self.inflation = axes * _inflation(sizes)[:, None] @ axes.mT
@@ -118,13 +127,24 @@ class GroupSandwich(Sandwich):
     def _parts(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         weights = directions @ self.inflation
         shared = weights @ self.leverages
-        return np.einsum("grp,gp->gr", weights, self.scores), shared @ weights.mT, shared
+        return np.einsum("grp,gp...->gr...", weights, self.scores), shared @ weights.mT, shared
 
 
 def _inflation(leverages: np.ndarray) -> np.ndarray:
     """What restores a residual to the size of its error; 0 where there is no residual."""
     left = 1 - leverages
     return np.where(left > NO_RESIDUAL, 1 / np.sqrt(np.maximum(left, NO_RESIDUAL)), 0)
+
+
+def _effective_rows(influences: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Greenhouse and Geisser's ε times the rows, from pairs of different units.
+
+    Each unit's product with itself would make the spread look less round than it is, and cost power.
+    """
+    with_itself = ((influences**2).sum(axis=1) ** 2).sum(axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = (np.trace(spread) ** 2 - with_itself) / ((spread**2).sum(axis=(0, 1)) - with_itself)
+    return np.where(np.isnan(np.trace(spread)), np.nan, np.nan_to_num(ratio, nan=1).clip(1, len(spread)))[()]
 
 
 def _unsteadiness(alone: np.ndarray, shared: np.ndarray) -> float:

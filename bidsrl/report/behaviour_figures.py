@@ -124,7 +124,7 @@ def leads(comparison: pd.DataFrame) -> Drawing:
     plot.dividers([0])
     for row, model, *ends in zip(rows, comparison["model"], low, high, strict=True):
         plot.line(ends, row, COLOURS[0])
-        drawing.text(left - 8, 20 + 28 * row, model, "end", room=left)
+        drawing.text(left - 8, 20 + 28 * int(row), model, "end", room=left)
     plot.dots(comparison["lead"], rows, COLOURS[0], 8)
     plot.x_axis("log evidence less the best")
     return drawing

@@ -28,8 +28,9 @@ class MapResult:
 
     @property
     def values(self) -> np.ndarray:
-        """NaN outside the search volume."""
-        values = self.read(self.statistic)
+        """The statistic that is tested. It is NaN outside the search volume."""
+        weakest = self.read(f"{self.statistic}Weakest")
+        values = self.read(self.statistic) if weakest is None else weakest
         assert values is not None
         return values
 

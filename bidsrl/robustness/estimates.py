@@ -28,6 +28,7 @@ class GroupEffect:
     design: np.ndarray  # (participant, column)
     tested: np.ndarray  # (tested column, column)
     main: np.ndarray  # (participant, region), with none missing
+    units: np.ndarray | None = None  # labels for participants who depend on one another
 
     @cached_property
     def contrasts(self) -> np.ndarray:
@@ -45,7 +46,9 @@ class GroupEffect:
 
     def of(self, versions: np.ndarray) -> Slope:
         """From (version, participant, region) values. Several versions are pooled by Rubin's rules."""
-        estimate, se, df, n = np.stack([_slope(own, self.design, self.contrasts) for own in versions], axis=1)
+        estimate, se, df, n = np.stack(
+            [_slope(own, self.design, self.contrasts, self.units) for own in versions], axis=1
+        )
         if len(versions) == 1:
             return Slope(estimate[0], se[0], df[0], n[0])
         rest = {"standardized": np.nan, "vif": np.nan}
@@ -54,9 +57,9 @@ class GroupEffect:
         return Slope(pooled["estimate"].to_numpy(), pooled["se"].to_numpy(), pooled["df"].to_numpy(), n.min(axis=0))
 
     def adjusted(self, covariate: np.ndarray) -> Slope:
-        known = np.isfinite(covariate)
-        design = np.column_stack([self.design[known], covariate[known] - covariate[known].mean()])
-        return Slope(*_slope(self.main[known], design, np.pad(self.contrasts, ((0, 1), (0, 0)))))
+        design = np.column_stack([self.design, covariate - np.nanmean(covariate)])
+        values = np.where(np.isfinite(covariate)[:, None], self.main, np.nan)
+        return Slope(*_slope(values, design, np.pad(self.contrasts, ((0, 1), (0, 0))), self.units))
 
     def least_favourable_omission(self) -> tuple[Slope, np.ndarray]:
         """Estimate it without the participant whose absence lowers least squares' t most, and say who that is."""
@@ -87,7 +90,7 @@ def _t(estimate: np.ndarray, se: np.ndarray) -> np.ndarray:
     return estimate / np.where(se > 0, se, np.nan)
 
 
-def _slope(values: np.ndarray, design: np.ndarray, contrasts: np.ndarray) -> np.ndarray:
+def _slope(values: np.ndarray, design: np.ndarray, contrasts: np.ndarray, units: np.ndarray | None) -> np.ndarray:
     """Give the fields of `Slope`, with robust errors, over the participants who have a value; or else NaN."""
     result = np.full((4, values.shape[1]), np.nan)
     present = np.isfinite(values)
@@ -98,7 +101,9 @@ def _slope(values: np.ndarray, design: np.ndarray, contrasts: np.ndarray) -> np.
         rows = present[:, regions[0]]
         contrast = contrasts[:, regions[0]]
         if rows.sum() > design.shape[1] and basis(design[rows]).estimates(contrast):
-            test = robust_test(design[rows], values[rows][:, regions], contrast[None])
+            test = robust_test(
+                design[rows], values[rows][:, regions], contrast[None], None if units is None else units[rows]
+            )
             result[:3, regions] = test.estimate[0], test.se[0], test.df
             result[3, regions] = rows.sum()
     return result

@@ -13,7 +13,6 @@ from bidsrl.robustness import variants
 FINDING = ["region", "glm", "contrast", "effect", "analysis"]
 FAMILY = ["effect", "analysis"]
 VOXELWISE, FIT, OMISSION = "voxelwise", "model_fit", "leave_one_out"
-UNSHRUNK = "unshrunk_sd"
 HOLDS, SHRINKS, IMPRECISE, VANISHES, REVERSES = "holds", "shrinks", "imprecise", "vanishes", "reverses"
 ABSENT, APPEARS, DEPENDS, UNCERTAIN = "absent", "appears", "depends", "uncertain"
 MUCH_SMALLER = 0.5
@@ -28,7 +27,6 @@ WORDS = {
     variants.TIME: ("trial in block as a modulator", "time in the block"),
     variants.RESPONSE_TIME: ("response time as a modulator", "response time"),
     variants.OUTCOME: ("the outcome as a modulator", "the outcome itself, rather than its difference from expectation"),
-    UNSHRUNK: ("the signal's SD corrected for shrinkage", "differences in the signal's size that the fit understates"),
     VOXELWISE: ("the mean of the voxels' effects", "fitting the region as a whole"),
     FIT: ("model fit as a covariate", "how well the model fits each participant"),
     OMISSION: ("one participant left out", "one participant"),
@@ -43,7 +41,7 @@ def judge(table: pd.DataFrame, alpha: float) -> pd.DataFrame:
     """Adds `relative`, the estimate over the main one in the same units, and `outcome`."""
     main = table[FINDING].merge(table[table["variant"] == variants.MAIN], how="left", on=FINDING).set_axis(table.index)
     relative = table["estimate"] * table["unit"] / main["estimate"]
-    width, main_width = ((own["high"] - own["estimate"]) * own["unit"] / main["estimate"] for own in (table, main))
+    width, main_width = ((own["high"] - own["low"]) / 2 * own["unit"] / main["estimate"] for own in (table, main))
     # Hausman's argument: if a variant only adds noise, the change has the difference of the two variances.
     fell = (relative < MUCH_SMALLER) & ((1 - relative) ** 2 > width**2 - main_width**2)
     significant, found = table["p"] < alpha, main["p"] < alpha

@@ -117,7 +117,7 @@ class Studies:
             for batch in values:
                 studies = zip(batch.truth[..., target], batch.measured[..., target], strict=True)
                 found.append([finds(target, *self._draw(*study, sizes.to_numpy())) for study in studies])
-            for (origin, size), hits in zip(sizes.items(), np.moveaxis(found, -1, 0), strict=True):
+            for (origin, size), hits in zip(sizes.items(), np.moveaxis(np.array(found), -1, 0), strict=True):
                 yield self._row(measure, str(name), share(hits)) | {"basis": origin, "effect": size}
 
     def _draw(self, truth: np.ndarray, measured: np.ndarray, effects: np.ndarray) -> tuple[np.ndarray, ...]:

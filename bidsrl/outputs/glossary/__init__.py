@@ -21,8 +21,6 @@ SHARED = {
     "r_hat": "Rank-normalised split R-hat.",
     "ess": "The bulk effective sample size.",
     "group": "The group, which has a population of its own.",
-    "low": "The lower end of the 95% interval.",
-    "high": "The upper end of the 95% interval.",
 }
 
 

@@ -71,6 +71,8 @@ STATISTICS = {
     "variance": "The variance of the effect.",
     "t": "Student's t.",
     "F": "F.",
+    "tWeakest": "The t that is tested: the nearest to 0 of t and its values with the signals' size taken out.",
+    "FWeakest": "The F that is tested: the least of F and its values with the signals' size taken out.",
     "z": "The normal deviate with the same upper tail as the statistic.",
     "cluster": "Each cluster's number in group/clusters.tsv; 0 in the rest of the mask.",
     "pVoxel": "The family-wise p-value of each voxel, by resampling.",

@@ -6,7 +6,7 @@ _NAME = {"regression": "The regression's name in the study file, and in brackets
 _ROWS = {"n": "The rows that were used; participants, for a regression fitted per participant."}
 _P = {
     "p": "The two-sided p-value, not corrected; n/a where there is no valid test, and the report says why. For a "
-    "region's value, it is the larger of those with and without the signal's SD."
+    "region's value, it is the largest of those with and without the signals' size taken out."
 }
 _FAMILY = {"p_family": "p, corrected over the same test in the entry's other members; n/a if it has none."}
 _INTERVAL = {"low": "The lower end of the 95% interval.", "high": "The upper end of the 95% interval."}

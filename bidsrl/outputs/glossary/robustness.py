@@ -13,7 +13,9 @@ COLUMNS: dict[Output, dict[str, str]] = {
         "estimate": "The effect on the region's mean, as a coefficient of this variant's regressor. For an effect with "
         "several columns, the root mean square of the main analysis's pattern of differences.",
         "p": "Two-sided and uncorrected, with errors that allow unequal variances. For an effect with several columns "
-        "it is Scheffé's, as is the interval.",
+        "it is Scheffé's, as is the interval. Between people, it is the largest with and without the signals' size.",
+        "low": "The lower end of the 95% interval; between people, the lowest with and without the signals' size.",
+        "high": "The upper end of that interval.",
         "n": "The participants who have a value in this variant.",
         "unit": "The mean SD of this variant's modulator over that of the main one. It turns the estimate and its "
         "interval into the main variant's units.",
@@ -53,6 +55,8 @@ COLUMNS: dict[Output, dict[str, str]] = {
         "n": "The participants who have both halves.",
         "correlation": "Between the halves: Spearman's for a parameter, and Pearson's for a region.",
         "reliability": "Of the whole data, by Spearman and Brown's formula; 0 if the correlation is negative.",
+        "low": "The lower end of its 95% interval.",
+        "high": "The upper end of that interval.",
         "note": "Why there is no reliability.",
     },
 }
