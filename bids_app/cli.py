@@ -116,7 +116,7 @@ def _demo(folder: Path, progress: Progress) -> str:
     from bidsrl.simulate.dataset import TRUTH, Simulation
 
     if not (folder / TRUTH / "truth.json").exists():
-        Simulation(folder, participants=24, voxel_size=5, permutations=2000, seed=1).of_task("brown", progress)
+        Simulation(folder, participants=40, voxel_size=6, permutations=2000, seed=1).of_task("brown", progress)
     options = Options(folder, folder / "derivatives/bidsrl")
     _analyse("participant", options, progress)
     return _analyse("group", options, progress)

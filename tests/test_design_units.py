@@ -126,7 +126,7 @@ def test_unshrinking_restores_a_difference_between_groups():
     truth = 0.4 * group + random.normal(0, 1, len(group))
     reliability = truth.var() / (truth.var() + 4)
     fitted = pd.Series(reliability * (truth + random.normal(0, 2, len(group))))
-    drawn = pd.DataFrame(random.normal(fitted, np.sqrt(4 * reliability), (20, len(group))).T)
+    drawn = pd.DataFrame(random.normal(fitted, np.sqrt(4 * reliability), (100, len(group))).T)
     assert fitted.groupby(group).mean().diff()[1] < 0.1
-    assert unshrink(fitted, 0, drawn).groupby(group).mean().diff()[1] == pytest.approx(0.4, abs=0.08)
-    assert unshrink(fitted, 0, drawn[[]]).equals(fitted)
+    assert unshrink(drawn, 0).groupby(group).mean().diff()[1] == pytest.approx(0.4, abs=0.08)
+    np.testing.assert_allclose(unshrink(pd.concat([fitted] * 3, axis=1), 0), fitted)

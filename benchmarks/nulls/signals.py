@@ -114,7 +114,8 @@ def browns_task(fitted):
     if not fitted:
         return Pool(glm, scanned(glm, truth, truth).assign(patient=patients).dropna())
     fit = bidsrl.fit(trials, "associability", "map", outcome_scale=100)
-    unshrunk = unshrunk_sds(trials, find_model("associability"), fit, ["associability"], 0)["associability"]["loss"]
+    unshrunk = unshrunk_sds(trials, find_model("associability"), fit, ["associability"], False, 0)
+    unshrunk = unshrunk["associability"]["loss"]
     people = scanned(glm, truth, fit.signals).assign(**{unshrunk_column(Modulator("associability", "loss")): unshrunk})
     return Pool(glm, people.assign(patient=patients).dropna())
 

@@ -49,7 +49,8 @@ def measure_sds(plan: Plan, fit: Fit, jobs: Mapping[str, Job]) -> Source:
     if learned := _learned(plan):
         trials = plan.behaviour.trials
         signals = list(dict.fromkeys(modulator.signal for modulator in learned))
-        unshrunk = unshrunk_sds(trials, plan.behaviour.model, fit, signals, plan.options.random_seed)
+        joint = fit.method == "hierarchical" and not plan.frozen
+        unshrunk = unshrunk_sds(trials, plan.behaviour.model, fit, signals, joint, plan.options.random_seed)
         for modulator in learned:
             table[unshrunk_column(modulator)] = unshrunk[modulator.signal][modulator.condition or ""]
     return Source(plan.options.output_dir, table, sd_descriptions(plan))

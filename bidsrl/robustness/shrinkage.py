@@ -1,44 +1,53 @@
 """Allow for how little of the differences between people's signals a fit recovers."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from bidsrl.core.fit import Fit
 from bidsrl.models.lanes import conditions_of
 from bidsrl.models.model import Model
-from bidsrl.robustness.signals import choose_draws, other_signals
-from bidsrl.robustness.variants import DRAWS, GROUP, INDIVIDUAL, column_of
+from bidsrl.robustness.signals import choose_draws, drawn_signals
 
-DRAWN = 20
+DRAWN = 100
 LEAST_RELIABILITY = 0.05  # below it, the trials say too little for the ratio to be known
 
 
-def unshrunk_sds(trials: pd.DataFrame, model: Model, fit: Fit, signals: Sequence[str], seed: int) -> pd.DataFrame:
-    """Estimate the SD of each of the true signals, by condition and participant, so that a group's mean is right."""
-    draws = choose_draws(fit, 0 if fit.method == "mle" else DRAWN, False, seed)
-    versions = other_signals(trials, model, fit, draws, {}, signals)[~trials["missed"]]
-    sds = versions.groupby([conditions_of(trials).rename("condition"), trials["participant_id"]]).std()
+def unshrunk_sds(
+    trials: pd.DataFrame, model: Model, fit: Fit, signals: list[str], joint: bool, seed: int
+) -> pd.DataFrame:
+    """Estimate the SD of each of the true signals, by condition and participant, so that a group's mean is right.
 
-    def of_signal(table: pd.DataFrame, signal: str) -> pd.Series:
-        drawn = [name for name in table if name.startswith(DRAWS) and name.endswith(column_of("", signal))]
-        at_group = table.get(column_of(GROUP, signal), 0)
-        return unshrink(table[column_of(INDIVIDUAL, signal)], at_group, table[drawn])
+    `joint` says whether the fit's draws are of everyone together.
+    """
+    answered = ~trials["missed"].to_numpy(bool)
+    learners = pd.MultiIndex.from_arrays([conditions_of(trials), trials["participant_id"]])[answered]
+    codes, learners = learners.factorize()
 
-    by_condition = sds.groupby("condition", group_keys=False)
-    return pd.DataFrame({name: pd.concat(of_signal(table, name) for _, table in by_condition) for name in signals})
+    def sds_of(table: pd.DataFrame) -> pd.DataFrame:
+        return table.loc[answered, signals].groupby(codes).std().set_axis(learners)
+
+    table = sds_of(fit.signals)
+    draws = choose_draws(fit, 0 if fit.method == "mle" else DRAWN, joint, seed)
+    drawn = [sds_of(one) for _, one in drawn_signals(trials, model, fit, draws)]
+    if len(drawn) < 2:
+        return table
+    at_group = 0 * table if fit.mean_signals.empty else sds_of(fit.mean_signals)
+    for signal in signals:
+        by_draw = pd.concat([one[signal] for one in drawn], axis=1)
+        table[signal] = pd.concat(unshrink(rows, at_group[signal][rows.index]) for _, rows in by_draw.groupby(level=0))
+    return table
 
 
-def unshrink(fitted: pd.Series, at_group: pd.Series | float, drawn: pd.DataFrame) -> pd.Series:
-    """Undo the shrinkage of an SD, from its values at people's own parameters, at the group's, and in posterior draws.
+def unshrink(drawn: pd.DataFrame, at_group: pd.Series) -> pd.Series:
+    """Undo the shrinkage of an SD, from its (participant, draw) posterior and its values at the group's parameters.
 
     The part that is due to a person's parameters is shrunk by its reliability, so dividing by that restores the
     differences between groups of people.
     """
-    personal = fitted - at_group
-    uncertainty = drawn.var(axis=1).mean()
+    expected = drawn.mean(axis=1)
+    personal = expected - at_group
+    uncertainty = (drawn - drawn.mean()).var(axis=1).mean()  # what a draw does to everyone is no part of it
     if not uncertainty > 0:
-        return fitted
+        return expected
     reliability = np.fmax(personal.var() / (personal.var() + uncertainty), LEAST_RELIABILITY)
-    return fitted + (personal - personal.mean()) * (1 / reliability - 1)
+    return expected + (personal - personal.mean()) * (1 / reliability - 1)

@@ -22,6 +22,16 @@ def choose_draws(fit: Fit, count: int, joint: bool, seed: int) -> np.ndarray:
     return np.take_along_axis(fit.draws, rows[:, people * (not joint)], axis=0)
 
 
+def drawn_signals(
+    trials: pd.DataFrame, model: Model, fit: Fit, draws: np.ndarray
+) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Give each draw's number and signals, but for those whose rule runs away."""
+    lanes = arrange(trials, model, fit.scaling)
+    for number, draw in enumerate(draws):
+        with suppress(InputError):
+            yield number, with_signals(trials, model, lanes, values_of(lanes, fit.fixed, fit.free, draw))
+
+
 def other_signals(
     trials: pd.DataFrame, model: Model, fit: Fit, draws: np.ndarray, rivals: Mapping[str, Fit], wanted: Collection[str]
 ) -> pd.DataFrame:
@@ -31,11 +41,7 @@ def other_signals(
         yield from ((INDIVIDUAL, fit.signals), (GROUP, fit.mean_signals))
         for name, rival in rivals.items():
             yield from ((RIVAL + name, rival.signals), (f"{RIVAL}{name} {GROUP}", rival.mean_signals))
-        lanes = arrange(trials, model, fit.scaling)
-        for number, draw in enumerate(draws):
-            values = values_of(lanes, fit.fixed, fit.free, draw)
-            with suppress(InputError):  # a draw whose rule runs away leaves its variant without an estimate
-                yield draw_name(number), with_signals(trials, model, lanes, values)
+        yield from ((draw_name(number), signals) for number, signals in drawn_signals(trials, model, fit, draws))
 
     columns = {column_of(source, name): own[name] for source, own in sources() for name in wanted if name in own}
     return pd.DataFrame(columns, trials.index)

@@ -6,7 +6,7 @@ import pandas as pd
 CLUSTERS = ("reexperiencing", "avoidance", "hyperarousal")
 PATIENT_SHARE = 39 / 68
 # CAPS points per SD.
-FROM_VOLUME, FROM_ACTIVITY, UNEXPLAINED = -9.0, 14.0, 5.0
+FROM_VOLUME, FROM_ACTIVITY, UNEXPLAINED = -9.0, 18.0, 4.0
 
 
 def draw_cohort(participants: list[str], activity_sign: int, random: np.random.Generator) -> pd.DataFrame:

@@ -40,6 +40,7 @@ class Planted(NamedTuple):
     peak: tuple[float, float, float]
     mean: float
     slope: float = 0.0
+    per_unit: bool = False  # whether that is multiplied by their signal's SD over everyone's mean SD
 
 
 class Coding(NamedTuple):
@@ -82,21 +83,34 @@ class Scanner:
     def scan_all(
         self, signals: pd.DataFrame, cohort: pd.DataFrame, random: np.random.Generator, progress: Progress
     ) -> None:
+        peaks = pd.DataFrame([self._peaks(planted, signals, cohort) for planted in self.planted])
+
         def scan(participant: str, own: np.random.Generator) -> None:
-            self._scan(signals[signals["participant_id"] == participant], cohort.loc[participant], own)
+            trials = signals[signals["participant_id"] == participant]
+            self._scan(trials, cohort.loc[participant], peaks[participant], own)
 
         with thread_pool(None) as pool:
             for done, _ in enumerate(pool.map(scan, cohort.index, random.spawn(len(cohort))), 1):
                 progress("Simulating images", done, len(cohort))
 
-    def _scan(self, trials: pd.DataFrame, person: pd.Series, random: np.random.Generator) -> None:
+    def _peaks(self, planted: Planted, signals: pd.DataFrame, cohort: pd.DataFrame) -> pd.Series:
+        """Each participant's effect at the peak."""
+        peaks = planted.mean + planted.slope * cohort["activity"]
+        if not planted.per_unit:
+            return peaks
+        contrast = next(contrast for contrast in self.contrasts if contrast.label == planted.contrast)
+        trials = signals[(signals["condition"] == contrast.cell.condition) & ~signals["missed"]]
+        sds = trials.groupby("participant_id")[contrast.signal].std()
+        return peaks * sds / sds.mean()
+
+    def _scan(self, trials: pd.DataFrame, person: pd.Series, peaks: pd.Series, random: np.random.Generator) -> None:
         write_bytes(self.root / f"derivatives/freesurfer/{person.name}/stats/aseg.stats", aseg_stats(person).encode())
         effects: dict[str, np.ndarray] = {}
         for contrast in self.contrasts:
             effect = SCATTER * self.brain.random_field(random)
-            for planted in self.planted:
+            for planted, peak in zip(self.planted, peaks, strict=True):
                 if planted.contrast == contrast.label:
-                    effect += (planted.mean + planted.slope * person["activity"]) * self.brain.blob(planted.peak, FWHM)
+                    effect += peak * self.brain.blob(planted.peak, FWHM)
             effects |= {regressor.name: effect for regressor in contrast.regressors}
         labels = self._segment(random.spawn(1)[0])
         heights = heights_of(trials, self.task.modulating, self.task.scale)

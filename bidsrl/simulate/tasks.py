@@ -38,14 +38,14 @@ def _scatter(centres: pd.DataFrame, rates: list[str], random: Random) -> pd.Data
 
 BROWN_NAMES = ["learning_rate", "associability_weight", "decay", "sensitivity", "inverse_temperature"]
 # By condition and diagnosis. Gains follow rw_decay, which is this model with no associability weight.
-# These are the paper's means, with two changes. Its weights in losses, 0.246 and 0.540, differ by only 2.5 standard
-# errors in 68 people, so a study would usually miss that. And its sensitivity in gains, 3.1, is left to the inverse
-# temperature, because the model that is fitted holds the sensitivity at 1.
+# These are the paper's means, with two changes. Its patients' weight in losses, 0.540, is only 2.5 standard errors above
+# the controls' in 68 people, so a study would usually miss that. And its sensitivity in gains, 3.1, is left to the
+# inverse temperature, because the model that is fitted holds the sensitivity at 1.
 BROWN_MEANS = {
     ("gain", False): [0.10, 0.0, 0.885, 1.0, 12.7],
     ("gain", True): [0.10, 0.0, 0.885, 1.0, 14.4],
-    ("loss", False): [0.708, 0.10, 0.857, 1.06, 4.35],
-    ("loss", True): [0.672, 0.70, 0.883, 1.06, 5.05],
+    ("loss", False): [0.708, 0.246, 0.857, 1.06, 4.35],
+    ("loss", True): [0.672, 0.90, 0.883, 1.06, 5.05],
 }
 BLOCKS, LONGEST_BLOCK, MOST_TRIALS = 14, 25, 70
 SLOWING = 0.2  # seconds of response time per unit of associability
@@ -161,8 +161,9 @@ TASKS = {
         study={"model": {"name": "associability", "outcome_scale": 100}},
         coding=Coding(
             [
-                Planted("associabilityLoss", AMYGDALA, 3.5, 2.0),
-                Planted("associabilityLoss", INSULA, 3.5, 2.0),
+                # Patients' associability swings more widely, so a larger response per SD need not be one per unit.
+                Planted("associabilityLoss", AMYGDALA, 4.0, 4.5, per_unit=True),
+                Planted("associabilityLoss", INSULA, 4.0, 4.5, per_unit=True),
                 Planted("predictionErrorLoss", STRIATUM, 2.5),
             ],
             sign=1,
