@@ -38,9 +38,9 @@ def _scatter(centres: pd.DataFrame, rates: list[str], random: Random) -> pd.Data
 
 BROWN_NAMES = ["learning_rate", "associability_weight", "decay", "sensitivity", "inverse_temperature"]
 # By condition and diagnosis. Gains follow rw_decay, which is this model with no associability weight.
-# These are the paper's means, with two changes. Its patients' weight in losses, 0.540, is only 2.5 standard errors above
-# the controls' in 68 people, so a study would usually miss that. And its sensitivity in gains, 3.1, is left to the
-# inverse temperature, because the model that is fitted holds the sensitivity at 1.
+# These are the paper's means, with two changes. Its patients' weight in losses, 0.540, is only 2.5 standard errors
+# above the controls' in 68 people, so a study would usually miss that. And its sensitivity in gains, 3.1, is left to
+# the inverse temperature, because the model that is fitted holds the sensitivity at 1.
 BROWN_MEANS = {
     ("gain", False): [0.10, 0.0, 0.885, 1.0, 12.7],
     ("gain", True): [0.10, 0.0, 0.885, 1.0, 14.4],
