@@ -100,6 +100,13 @@ def test_nothing_is_left_of_brains_that_respond_alike_under_their_own_account(we
         assert spreads[1 - brain] > 0.1
 
 
+def test_someone_who_lacks_a_condition_has_the_others_whole_weight():
+    sd = np.random.default_rng(0).uniform(1, 2, 12)
+    lacking = np.where(np.arange(12) < 6, np.nan, sd)
+    effects = {"valueA": 5 * sd, "valueB": 5 * lacking, "both": 5 * sd}
+    assert left_over({"both": 1}, effects, SignalSizes({A: sd, B: lacking}, np.full(12, True)))[1].std() < 1e-12
+
+
 def test_under_an_interaction_each_group_has_a_response_of_its_own():
     sd = np.random.default_rng(0).uniform(1, 2, 12)
     group = np.arange(12) % 2

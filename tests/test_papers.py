@@ -87,12 +87,12 @@ def test_homans_regressions(homan):
         own = terms.loc[f"structure_function{name}"].loc[["volume_amygdala_right", f"{region}_one_value_mean"]]
         assert (own["high"] < 0).all()
     assert terms["low"]["weight", "associability_weight"] > 0
-    assert table(homan, "effects").query("tested and low > 0")["parameter"].tolist() == ["associability_weight"]
+    assert table(homan, "effects").query("tested and p_family < 0.05")["parameter"].tolist() == ["associability_weight"]
     assert (table(homan, "correlations")["high"] < 0).all()
     anova = table(homan, "anova", "regression", "term")["p"]
     assert max(anova["value_by_region", "region:caps"], anova["components", "signal:caps"]) < 0.001
     assert table(homan, "mediation", "path")["low"]["indirect"] > 0
-    assert table(homan, "comparison", "model")["elpd_loo"].idxmax() == "hybrid"
+    assert table(homan, "comparison").query("best")["model"].tolist() == ["hybrid"]
 
 
 @pytest.mark.papers
@@ -116,14 +116,11 @@ def test_browns_behaviour_and_regions(brown):
     for name in ("response_time", "response_time.per_participant"):
         assert terms["low"][name, "associability"] > 0
     assert terms["high"]["history", "better_lag1"] < 0
-    assert (table(brown, "regression_comparisons").query("regression == 'signals'")["jackknife_p_max"] < 0.001).all()
+    signals = table(brown, "regression_comparisons").query("regression == 'signals'")
+    assert (signals["chi2"] > 3 * signals["df"]).all()
+    assert signals["p"].isna().all()
     severity = terms.xs("caps", level="term").filter(like="regions[", axis=0)["p_family"]
     assert [name[8:15] for name in severity.index[severity < 0.05]] == ["amygdal", "insular"]
-    assert (
-        table(brown, "comparison").query("condition == 'loss'").set_index("model")["elpd_loo"].idxmax()
-        == "associability"
-    )
-    shifts = (
-        table(brown, "effects").query("tested and effect == 'group' and condition == 'loss'").set_index("parameter")
-    )
-    assert shifts["estimate"].idxmax() == "associability_weight"
+    assert table(brown, "comparison").query("best and condition != 'gain'")["model"].tolist() == ["associability"] * 2
+    shifts = table(brown, "effects").query("tested and effect == 'group' and p_family < 0.05")
+    assert shifts[["parameter", "condition"]].to_numpy().tolist() == [["associability_weight", "loss"]]

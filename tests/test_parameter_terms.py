@@ -12,7 +12,10 @@ from bidsrl.fitting.unmixing import unmix_fit, widened
 from bidsrl.models.registry import find_model
 from bidsrl.models.sample import sample_choices, sample_responses
 from bidsrl.pipeline.parameter_terms import ParameterTerms
+from bidsrl.pipeline.regression_parameters import unmixed_table
+from bidsrl.pipeline.regression_plan import plan_regressions
 from bidsrl.regression.formula import Variable
+from bidsrl.study.regressions import Analysis
 
 RW = find_model("rw")
 RATE = Variable("learning_rate")
@@ -185,3 +188,16 @@ def test_a_table_or_a_formula_that_misses_the_fit_is_refused(noisy):
         bidsrl.regress_parameters("caps ~ true_rate", people, fit)
     with pytest.raises(bidsrl.InputError, match="Nobody in the table"):
         bidsrl.regress_parameters("caps ~ learning_rate", people.rename(str), fit)
+
+
+def test_a_parameter_cannot_be_adjusted_for_another_while_a_symptom_is_tested(noisy):
+    people, fit = noisy
+    with pytest.raises(bidsrl.InputError, match="cannot be adjusted"):
+        bidsrl.regress_parameters("learning_rate ~ caps + inverse_temperature", people, fit)
+    assert bidsrl.regress_parameters("learning_rate ~ inverse_temperature", people, fit).coefficients["p"][1] > 0.01
+
+
+def test_a_rival_cannot_add_a_parameter(terms):
+    entry = Analysis(formula="caps ~ learning_rate", against=["caps ~ inverse_temperature"])
+    with pytest.raises(bidsrl.InputError, match="A rival adds inverse_temperature"):
+        unmixed_table(plan_regressions({"entry": entry})[0].members[0], None, terms)

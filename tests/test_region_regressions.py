@@ -16,6 +16,7 @@ from bidsrl.pipeline.region_rows import RegionRows
 from bidsrl.pipeline.regression_plan import plan_regressions
 from bidsrl.pipeline.regression_rows import checked_models, in_subset
 from bidsrl.pipeline.regression_runs import run_member
+from bidsrl.pipeline.regression_tables import SESSION_OF_ROW
 from bidsrl.study.imaging import Glm
 from bidsrl.study.regressions import Analysis
 
@@ -40,8 +41,12 @@ def measures():
 def analyse(measures, **settings):
     """The results as they are, and as they are reported."""
     member = plan_regressions({"test": Analysis(**settings)})[0].members[0]
-    regions = RegionRows({"main": GLM}, measures, COLUMNS)
+    regions = RegionRows({"main": GLM}, measures, COLUMNS, {"value": {"pre": "a_mean", "post": "b_mean"}})
     rows = measures
+    if settings.get("table") == "sessions":
+        visits = [{"session": "pre", "value": rows["a_mean"]}, {"session": "post", "value": rows["b_mean"]}]
+        rows = pd.concat(measures.assign(**one, **{SESSION_OF_ROW: one["session"]}) for one in visits)
+        rows["caps"] += np.random.default_rng(1).normal(0, 0.2, len(rows))
     if settings.get("table") == "regions":
         labels = [{"condition": one, "contrast": f"value{one.upper()}", "mean": rows[f"{one}_mean"]} for one in "ab"]
         rows = pd.concat(measures.assign(region="r", glm="main", **one) for one in labels)
@@ -76,7 +81,19 @@ def test_a_true_effect_stays_and_one_whose_sign_turns_has_none(measures):
     assert held["p"]["age"] == pytest.approx(max(map(robust_p, both)))
     assert held["p"]["age"] < 0.01 < 0.05 < held["p"]["caps"]
     wider = measures.assign(unshrunk_sd_value_a=2 * measures["signal_sd_main_value_a"] - 1)
-    assert terms(analyse(wider, formula="a_mean ~ caps + age")[1])["p"]["caps"] == 1
+    held = analyse(wider, formula="a_mean ~ caps + age", without="caps")[1]
+    assert terms(held)["p"]["caps"] == terms(held, Output.ANOVA)["p"]["caps"] == 1
+    assert held[Output.REGRESSION_COMPARISONS]["p"].tolist() == [1]
+
+
+def test_each_session_has_its_own_response_and_a_symptom_that_changes_is_held_too(measures):
+    measures = measures.assign(b_mean=3 * measures["b_mean"])
+    formula = "value ~ session * caps + (1 | participant_id)"
+    plain, held = (
+        terms(one)["p"][["caps", "sessionpre:caps"]] for one in analyse(measures, formula=formula, table="sessions")
+    )
+    assert plain.max() < 0.001
+    assert held.min() > 0.05
 
 
 @pytest.mark.parametrize(

@@ -384,4 +384,10 @@ def test_a_map_that_is_held_to_another_has_the_weaker_t_of_one_sign():
     one, other = (bidsrl.second_level(image, design, {"x": 1}) for image in images)
     expected = np.median([one.values, other.values, 0 * one.values], axis=0)
     np.testing.assert_allclose(one.held_to(other).values, expected, rtol=1e-6)
-    assert (np.sign(one.values) != np.sign(other.values))[expected == 0].all()
+    rows = [{"x": 1}, {"intercept": 1}]
+    joint, opposed = (
+        bidsrl.second_level(nibabel.Nifti1Image(sign * images[0].get_fdata(), np.eye(4)), design, rows)
+        for sign in (1, -1)
+    )
+    np.testing.assert_allclose(joint.held_to(joint).values, joint.values, rtol=1e-6)
+    assert not joint.held_to(opposed).values.any()

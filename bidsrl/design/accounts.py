@@ -80,7 +80,9 @@ def _shares(
             yield contrast.label, modulator, weights[contrast.label]
             continue
         for term in contrast.rows[0]:
+            # A term is the mean of those of its regressors that someone has.
+            present = sum(np.isfinite(sizes.sd(one)) if one else 1 for one in map(modulator_of, term.regressors))
             for regressor in term.regressors:
                 if regressor in alone and (modulator := modulator_of(regressor)):
-                    share = term.weight / len(term.regressors) * sizes.factor(modulator, compared_in(contrast))
+                    share = term.weight / np.maximum(present, 1) * sizes.factor(modulator, compared_in(contrast))
                     yield alone[regressor], modulator, weights[contrast.label] * share

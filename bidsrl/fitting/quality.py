@@ -29,7 +29,11 @@ def model_fit_test(variables: Sequence[Variable], table: pd.DataFrame) -> Test:
     terms = [str(variable._replace(column=f"`{variable.column}`")) for variable in variables]
     model = regress(f"model_fit ~ {' + '.join(terms)}", table)
     test = model.anova.set_index("term").loc[str(variables[0])]
-    slope = model.coefficients["standardized"][1] if test["num_df"] == 1 else np.nan
+    slope = (
+        model.coefficients["standardized"][1]
+        if len(model.specification.fixed.columns_of[variables[0],]) == 1
+        else np.nan
+    )
     return Test(slope, test["F"], test["num_df"], test["den_df"], test["p"], len(model.outcome))
 
 

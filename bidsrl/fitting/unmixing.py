@@ -102,7 +102,7 @@ def unmix_fit(model: Model, fit: Fit, seed: int, nuisance: Sequence[str] = ()) -
     `nuisance` names further parameters of the model to allow for, which the fit left out.
     """
     freed = [name for name in nuisance if name not in fit.free]
-    if _hides_choice_noise(fit):
+    if hides_choice_noise(fit):
         freed.append(NOISE)
     held = {name: value for name, value in fit.fixed.items() if name not in freed}
     setup = set_up(model, arrange(fit.signals, model, fit.scaling), held, [*fit.free, *freed], fit.shared)
@@ -123,7 +123,7 @@ def unmix_fit(model: Model, fit: Fit, seed: int, nuisance: Sequence[str] = ()) -
     return Unmixed(setup, prior, deviation, inverse * scale, (column, row))
 
 
-def _hides_choice_noise(fit: Fit) -> bool:
+def hides_choice_noise(fit: Fit) -> bool:
     """Whether the inverse temperature is fixed, as after two stages, and no free parameter is the same thing.
 
     People differ in it all the same, and the difference would pass for one in the free parameters.

@@ -73,6 +73,7 @@ class SecondLevel:
         self.statistic = Statistic(self.df, len(contrast))
         tested, kept, width = tested_directions(found, contrast), images_for_smoothness(n), BLOCK_VALUES // n + 1
         self.effect_values, self.values = np.empty((2, usable.sum()))
+        self.scores = np.empty((len(tested), len(self.values)), np.float32)  # the t of each tested direction
         standardised = np.empty((len(self.values), len(kept)), np.float32)
         squares = np.zeros(n)
         for start in range(0, len(self.values), width):
@@ -82,6 +83,7 @@ class SecondLevel:
             block -= found.vectors @ coordinates
             sd = np.sqrt(np.einsum("iv,iv->v", block, block) / self.df).clip(min=1e-100)
             scores = tested @ coordinates / sd
+            self.scores[:, span] = scores
             self.values[span] = np.sqrt((scores**2).mean(axis=0)) if self.statistic.is_f else scores[0]
             self.effect_values[span] = contrast[0] @ found.to_coefficients @ coordinates
             block /= sd
@@ -132,13 +134,18 @@ class SecondLevel:
         return SecondLevel(self.data, self.mask, self.grid, design, contrast, self.whole)
 
     def held_to(self, other: "SecondLevel") -> "SecondLevel":
-        """The test that an effect is also in `other`, with the same sign: each voxel has the weaker statistic.
+        """The test that an effect is also in `other`: each voxel has the weaker statistic, or 0 if they are opposed.
 
         It has this one's null, which is conservative, since only one of the two need be without an effect.
         """
-        theirs = np.nan_to_num(unmask(other.values, other.mask)[self.mask])
+
+        def aligned(values: np.ndarray) -> np.ndarray:
+            return np.nan_to_num(unmask(values, other.mask)[self.mask])
+
+        agree = (self.scores * [aligned(scores) for scores in other.scores]).sum(axis=0) > 0
+        size = np.minimum(np.abs(self.values), np.abs(aligned(other.values)))
         held = copy(self)
-        held.values = theirs.clip(self.values.clip(max=0), self.values.clip(min=0))
+        held.values = np.where(agree, np.copysign(size, self.values), 0)
         held._resampled = {}
         return held
 

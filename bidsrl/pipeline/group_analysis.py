@@ -80,7 +80,7 @@ def analyse(plan: Plan, known: Known, fit: Fit, jobs: list[Job], step: Step, pro
         describe_effects(page.methods, plan, effects)
         notes += predictor_notes + effect_notes
     if scanned:
-        describe_first_level(page.methods, plan)
+        describe_first_level(page.methods, plan, fit)
         export_models(plan, step)
     run_tests(plan, tests, progress)
     notes += write_tables(plan, tests, list(covered.values()), step, page) if tests else []

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bidsrl.core.fit import Fit
 from bidsrl.core.problems import InputError
 from bidsrl.design.task import Event
 from bidsrl.design.units import ContrastSum, compared_in
@@ -19,6 +20,7 @@ from bidsrl.pipeline.effects import MEAN
 from bidsrl.pipeline.glm_plan import LABEL, NUMBER, FirstLevel
 from bidsrl.pipeline.group_regions import searched_regions
 from bidsrl.pipeline.plan import Plan
+from bidsrl.pipeline.signal_sizes import learned_modulators
 from bidsrl.regions.definitions import Functional, made_from
 from bidsrl.report import references as cite
 from bidsrl.report.look import spoken
@@ -45,7 +47,7 @@ def _preprocessor(derivatives: Path | None) -> str | None:
     return None
 
 
-def describe_first_level(methods: Methods, plan: Plan) -> None:
+def describe_first_level(methods: Methods, plan: Plan, fit: Fit) -> None:
     say, scans = partial(methods.say, FIRST), [scan for own in plan.imaging.scans.values() for scan in own]
     maker = _preprocessor(plan.derivatives) or "a pipeline that did not record its name"
     say(f"The preprocessed images came from {maker}.", *[cite.FMRIPREP] * ("fmriprep" in maker.casefold()))
@@ -68,7 +70,7 @@ def describe_first_level(methods: Methods, plan: Plan) -> None:
     common = [one for one in next(iter(sentences.values())) if all(one in own for own in sentences.values())]
     for sentence in common:
         say(sentence)
-    _describe_signal_sizes(methods, plan)
+    _describe_signal_sizes(methods, plan, fit)
     for glm in plan.imaging.glms:
         methods.new_paragraph(FIRST)
         say(f"GLM {glm.name} modelled these events: {'; '.join(map(_event, glm.task.events))}.")
@@ -78,7 +80,7 @@ def describe_first_level(methods: Methods, plan: Plan) -> None:
             say(sentence)
 
 
-def _describe_signal_sizes(methods: Methods, plan: Plan) -> None:
+def _describe_signal_sizes(methods: Methods, plan: Plan, fit: Fit) -> None:
     glms = {glm.name: glm for glm in plan.imaging.glms if glm.task.modulating}
     z_scored = {name: glm for name, glm in glms.items() if glm.task.scale == "z"}
     subjects = [one for analysis in plan.imaging.analyses for one in analysis.subjects if one.glm in z_scored]
@@ -90,9 +92,10 @@ def _describe_signal_sizes(methods: Methods, plan: Plan) -> None:
         methods.say(
             FIRST,
             "A difference between participants in a modulator's effect was also tested after removing what equal "
-            "responses per SD of the signal, or per unit of it, would give. The SDs were corrected for the shrinkage "
-            "of the fit, and the weakest of these tests was reported.",
+            "responses per SD of the signal, or per unit of it, would give, and the weakest test was reported.",
         )
+        if learned_modulators(plan) and fit.method != "mle":
+            methods.say(FIRST, "For this, the SDs of the model's signals were corrected for the fit's shrinkage.")
 
 
 def _event(event: Event) -> str:

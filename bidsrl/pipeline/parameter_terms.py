@@ -51,6 +51,7 @@ class ParameterTerms:
             return measures
         _check_transforms(variables)
         predicts = self._name_of_row.isin(self.among(variable.column for variable in predictors))
+        self._check_adjustment(predictors, outcomes)
         unmixed: dict[str, pd.Series] = {}
         for variable in variables:
             if variable.transform == "log":
@@ -62,6 +63,20 @@ class ParameterTerms:
             values = values.where(self.fit.parameters["estimate"].notna().to_numpy())
             unmixed |= {name: values[self._name_of_row == name] for name in self._columns[variable.column]}
         return measures.assign(**unmixed)
+
+    def trade_off(self, one: Variable, other: Variable) -> bool:
+        """Whether these are parameters that the same trials inform."""
+        first, second = (self._unmixed.cells[0][self._name_of_row.isin(self.among([v.column]))] for v in (one, other))
+        return bool(np.isin(first, second).any())
+
+    def _check_adjustment(self, predictors: Sequence[Variable], outcomes: Sequence[Variable]) -> None:
+        """An outcome loses the error that it shares with other parameters, and with it whatever shifts those."""
+        for outcome in outcomes:
+            related = [one for one in predictors if self.trade_off(outcome, one)]
+            if related and len(related) < len(predictors):
+                cause = f"{outcome} is estimated together with {listing(map(str, related))}, and cannot be adjusted"
+                remedy = "Leave that out: the test already allows for the model's other parameters."
+                raise refusal(f"{cause} for that while something else is tested.", remedy)
 
     def widen(self, coefficients: pd.DataFrame, predictors: Sequence[Variable]) -> pd.DataFrame:
         """Widen the intervals of the slopes on parameters, whose scale is itself estimated. No p changes."""

@@ -12,8 +12,9 @@ import pandas as pd
 
 from bidsrl.core.problems import InputError, listing
 from bidsrl.core.records import Note
+from bidsrl.outputs.names import Output
 from bidsrl.pipeline.effects import MEAN, design_for, under
-from bidsrl.pipeline.region_rows import RegionRows
+from bidsrl.pipeline.region_rows import Cell, RegionRows
 from bidsrl.pipeline.regression_plan import Member
 from bidsrl.pipeline.regression_rows import checked_models
 from bidsrl.pipeline.regression_runs import Results, run_member
@@ -41,8 +42,7 @@ def _hold_to_signal_sizes(
     """Give each test between people the weakest of its results as it is, and under each account of the sizes."""
     held, notes = results, []
     for accounts in regions.accounts(member, rows):
-        columns = {cell.column for cell, _ in accounts}
-        for effect, terms in _by_terms_under(model.formula, columns, rows).items():
+        for effect, terms in _by_terms_under(model.formula, [cell for cell, _ in accounts], rows).items():
             try:
                 left = regions.less(accounts, rows, _columns_of(effect, rows))
                 accounted = run_member(member, left, checked_models(member, left), seed)[0]
@@ -51,21 +51,46 @@ def _hold_to_signal_sizes(
                 notes.append(Note(f"{text} {error.problems[0].cause}"))
                 held = _withheld(held, model, terms)
                 continue
-            held = {output: _weakened(table, accounted[output], model, terms) for output, table in held.items()}
+            held = _weakened(held, _with_reversals(results, accounted, member, model), model, terms)
     tests = [(table["p"], held[output]["p"]) for output, table in results.items() if "p" in table]
     if any(((before < ALPHA) & (after >= ALPHA)).any() for before, after in tests):
         notes.append(Note(f"Regression {member.name} has an effect that the size of people's signals could explain."))
     return held, notes
 
 
-def _by_terms_under(formula: Formula, columns: Collection[str], rows: pd.DataFrame) -> dict[str, list[Term]]:
-    """Group the terms between people by what a region's response may depend on while they are tested."""
+def _by_terms_under(formula: Formula, cells: list[Cell], rows: pd.DataFrame) -> dict[str, list[Term]]:
+    """Group the terms that the sizes could explain by what a region's response may depend on while they are tested."""
+    of_outcome = [cell for cell in cells if cell.column == formula.outcome.column]
+    predictors = {cell.column for cell in cells}
     groups = defaultdict(list)
-    outcome = formula.outcome.column
-    for term in _terms_between_people(formula, columns, rows):
-        between = tuple(_stand_ins(formula, term, outcome, rows)) if outcome in columns else ()
-        groups[under([between]) if between else MEAN].append(term)
+    for term in formula.terms:
+        # Each cell has a response of its own, so a variable that only tells cells apart is allowed for already.
+        varying = tuple(one for one in term if any(rows[one.column][cell.rows].nunique() > 1 for cell in of_outcome))
+        if varying:
+            groups[under([varying])].append(term)
+        elif predictors.intersection(one.column for one in term):
+            groups[MEAN].append(term)
     return groups
+
+
+def _with_reversals(plain: Results, accounted: Results, member: Member, model: Specification) -> Results:
+    """Give p = 1 to an F test or a comparison whose coefficients point against those of the plain one."""
+    if Output.REGRESSIONS not in plain:
+        return accounted
+    before, after = (results[Output.REGRESSIONS].set_index("term")["standardized"] for results in (plain, accounted))
+    agreement = {term: (before * after).reindex(model.fixed.columns_of[term]).sum() for term in model.formula.terms}
+    compared = [term for term in agreement if any(term not in rival.terms for rival in member.formulas[1:])]
+    against = {term_name(term) for term, total in agreement.items() if total < 0}
+    marked = dict(accounted)
+    for output, table in accounted.items():
+        if output is Output.ANOVA:
+            marked[output] = table.assign(p=table["p"].mask(table["term"].isin(against), 1.0))
+        elif (
+            output in (Output.REGRESSION_COMPARISONS, Output.JACKKNIFE)
+            and sum(agreement[term] for term in compared) < 0
+        ):
+            marked[output] = table.assign(**dict.fromkeys(table.columns.intersection(P_VALUES), 1.0))
+    return marked
 
 
 def _columns_of(effect: str, rows: pd.DataFrame) -> np.ndarray:
@@ -106,7 +131,7 @@ def _terms_between_people(formula: Formula, columns: Collection[str], rows: pd.D
 
 
 def _stand_ins(formula: Formula, term: Term, column: str, rows: pd.DataFrame) -> list[Variable]:
-    """List the variables of a term whose effect could be that of the size of the column's signal."""
+    """List the variables by which a term relates the column to differences between people."""
     if column != formula.outcome.column:
         return [variable for variable in term if variable.column == column]
     return [variable for variable in term if rows[variable.column].groupby(level=0).nunique().max() < 2]
@@ -120,10 +145,13 @@ def _rows_of(table: pd.DataFrame, model: Specification, terms: list[Term]) -> pd
     return table["term"].isin([*coefficients, *map(term_name, terms)])
 
 
-def _weakened(table: pd.DataFrame, other: pd.DataFrame, model: Specification, terms: list[Term]) -> pd.DataFrame:
-    if "p" not in table:
-        return table
-    return table.mask(_rows_of(table, model, terms), weaker(table, other.set_axis(table.index)), axis=0)
+def _weakened(results: Results, others: Results, model: Specification, terms: list[Term]) -> Results:
+    weakened = dict(results)
+    for output, table in results.items():
+        if "p" in table:
+            other = others[output].set_axis(table.index)
+            weakened[output] = table.mask(_rows_of(table, model, terms), weaker(table, other), axis=0)
+    return weakened
 
 
 def _withheld(results: Results, model: Specification, terms: list[Term]) -> Results:

@@ -1,7 +1,7 @@
 """The regions' values in the rows of a regression: their unit, their signals' sizes, and who defined the regions."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from bidsrl.design.units import ContrastSum, Modulator, modulators_of, sole_modu
 from bidsrl.pipeline.glm_plan import FirstLevel
 from bidsrl.pipeline.group_regions import KEY, defining_column
 from bidsrl.pipeline.regression_plan import REGIONS, Member
-from bidsrl.pipeline.regression_tables import SUMMARIES, Tables
+from bidsrl.pipeline.regression_tables import SESSION_OF_ROW, SUMMARIES, Tables
 from bidsrl.pipeline.signal_sizes import sizes_in
 
 
@@ -34,14 +34,14 @@ class RegionRows:
     glms: Mapping[str, FirstLevel]
     measures: pd.DataFrame
     region_columns: pd.DataFrame
-    with_sessions: Callable[[list[str]], list[str]] = list  # adds the measures that hold a column session by session
+    by_session: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # a column's measure in each session
     adjust_for_signal_sd: bool = True
 
     @classmethod
     def of(cls, tables: Tables) -> "RegionRows":
         glms = {glm.name: glm for glm in tables.plan.imaging.glms}
         adjust = tables.plan.study.group.adjust_for_signal_sd
-        return cls(glms, tables.measures, tables.region_columns, tables.with_sessions, adjust)
+        return cls(glms, tables.measures, tables.region_columns, tables.by_session, adjust)
 
     def cells(self, member: Member, rows: pd.DataFrame) -> list[Cell]:
         found = []
@@ -58,11 +58,14 @@ class RegionRows:
                 for key, places in rows.groupby(KEY, sort=False).indices.items():
                     yield column, key, np.isin(np.arange(len(rows)), places)
                 continue
-            names = self.with_sessions([column])
-            holding = described["measure"].isin(names) | (described["measure"].astype("str") + "_mean").isin(names)
-            # A signal is scaled over all sessions together, so any one session stands for the rest.
-            for key in described.loc[holding, KEY][:1].itertuples(index=False, name=None):
-                yield column, key, np.ones(len(rows), bool)
+            measures = {column: np.ones(len(rows), bool)}
+            if column in self.by_session and SESSION_OF_ROW in rows:
+                sessions = rows[SESSION_OF_ROW].to_numpy()
+                measures = {name: sessions == session for session, name in self.by_session[column].items()}
+            for name, chosen in measures.items():
+                holding = (described["measure"] == name) | (described["measure"].astype("str") + "_mean" == name)
+                for key in described.loc[holding & chosen.any(), KEY].itertuples(index=False, name=None):
+                    yield column, key, chosen
 
     def in_one_unit(self, member: Member, rows: pd.DataFrame) -> pd.DataFrame:
         """Put a signal's values in one unit, if the table of regions has it in several conditions."""

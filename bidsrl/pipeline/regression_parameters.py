@@ -27,6 +27,16 @@ def split_variables(member: Member, terms: ParameterTerms) -> tuple[list[Variabl
 
 def unmixed_table(member: Member, tables: Tables, terms: ParameterTerms) -> pd.DataFrame:
     """Return the rows that `tables` has for the analysis, in the same order."""
+    _check_rivals(member, terms)
     unmixed = copy(tables)
     unmixed.measures = terms.substitute(tables.measures, *split_variables(member, terms))
     return unmixed.get(member.settings.table, member.columns)
+
+
+def _check_rivals(member: Member, terms: ParameterTerms) -> None:
+    """A parameter's values depend on which others are predictors, so they suit the formula only if it has them all."""
+    formula, *rivals = member.formulas
+    for added in (variable for rival in rivals for variable in rival.variables if variable not in formula.variables):
+        if any(terms.trade_off(added, variable) for variable in formula.variables):
+            remedy = "Put both in the formula, and name each under `without` in turn."
+            raise refusal(f"A rival adds {added}, which is estimated together with a parameter of the formula.", remedy)

@@ -20,6 +20,7 @@ from bidsrl.regression.specification import PARTICIPANT
 
 REGION_LABELS = ["region", "glm", "contrast", "signal", "condition"]
 EVENTS_FIRST = ("better", "run", "row")  # where the events have such a column, it is the one meant
+SESSION_OF_ROW = "the session of the row"  # a column that no formula would name
 SUMMARIES = {"eigenvariate": "", "mean": "_mean"}
 
 
@@ -32,9 +33,7 @@ class Tables:
             **{name: signals[name] for name in plan.behaviour.model.signals if name != "outcome"}
         )
         self.notes: list[Note] = []
-        self._by_session = session_columns(
-            measures, self.trials["session"].unique() if "session" in self.trials else []
-        )
+        self.by_session = session_columns(measures, self.trials["session"].unique() if "session" in self.trials else [])
         self._files: dict[str, tuple[Table, list[str | None]]] = {}
         self._trial_columns: dict[str, pd.Series] = {}
 
@@ -53,7 +52,9 @@ class Tables:
             own = own.assign(**self._of_sessions(name, lacking, sessions))
         elif "session" in self.trials:
             self._refuse_sessions(name, lacking)
-        check_columns(columns, [*own, *offered, *self.measures, *(self._by_session if sessions is not None else [])])
+        check_columns(columns, [*own, *offered, *self.measures, *(self.by_session if sessions is not None else [])])
+        if sessions is not None:
+            own[SESSION_OF_ROW] = sessions
         for column in own.columns.intersection(self.measures.columns).intersection(columns):
             self.notes.append(Note(f"In regressions on {name}, {column} is that table's column, not the measure."))
         own = own[own.index.isin(self.measures.index)]
@@ -62,7 +63,7 @@ class Tables:
 
     def with_sessions(self, columns: Iterable[str]) -> list[str]:
         """These columns, and those that hold them session by session."""
-        return [name for column in columns for name in (column, *self._by_session.get(column, {}).values())]
+        return [name for column in columns for name in (column, *self.by_session.get(column, {}).values())]
 
     def behind(self, member: Member, rows: pd.DataFrame) -> list[str]:
         """A member's columns, and the measures that were stacked to make them."""
@@ -92,13 +93,13 @@ class Tables:
             self.notes += [
                 Note(f"In regressions on {name}, {column} has one value for all of a participant's sessions.")
                 for column in columns
-                if column in self.measures and column not in self._by_session
+                if column in self.measures and column not in self.by_session
             ]
-        wide = [column for column in columns if column in self._by_session]
-        return {column: in_sessions(self.measures, self._by_session[column], sessions) for column in wide}
+        wide = [column for column in columns if column in self.by_session]
+        return {column: in_sessions(self.measures, self.by_session[column], sessions) for column in wide}
 
     def _refuse_sessions(self, name: str, columns: list[str]) -> None:
-        if found := [one for one in columns if one in ("session", *self._by_session) and one not in self.measures]:
+        if found := [one for one in columns if one in ("session", *self.by_session) and one not in self.measures]:
             example = next(
                 (f", or name one such as {one}" for one in self.with_sessions(found) if one not in found), ""
             )

@@ -27,7 +27,7 @@ from bidsrl.pipeline.regression_rows import checked_models, dropped_rows, in_sub
 from bidsrl.pipeline.regression_runs import Results, run_member
 from bidsrl.pipeline.regression_tables import SUMMARIES, Tables
 from bidsrl.pipeline.trial_history import unlagged
-from bidsrl.regression.correction import correct
+from bidsrl.regression.correction import LOWER_ENDS, P_VALUES, UPPER_ENDS, correct
 from bidsrl.regression.formula import TRANSFORMS, term_name
 from bidsrl.regression.matrix import INTERCEPT
 from bidsrl.regression.specification import CLASSICAL, Specification, without_slopes
@@ -35,7 +35,7 @@ from bidsrl.report.finding import MEMBERS_DRAWN
 from bidsrl.report.page import Page
 from bidsrl.report.regressions import TESTED, Finding, add_regressions
 
-EVIDENCE = ["p", "low", "high", "standardized_low", "standardized_high", "jackknife_p_max"]
+EVIDENCE = [*P_VALUES, *LOWER_ENDS, *UPPER_ENDS, "se", "statistic", "F"]
 
 
 def check_regressions(plan: Plan, known: pd.DataFrame, coming: list[str]) -> None:
@@ -159,7 +159,7 @@ def _cautions(finding: Finding) -> list[Note]:
     if "singular" in fits and (singular := fits["singular"].eq(True).sum()):
         which = f"{singular} of its {len(fits)} fits are" if len(fits) > 1 else "the fit is"
         texts.append(f"{which} singular: a random effect has no variance of its own.")
-    if terms is not None and len(alone := terms.loc[terms["se"].isna(), "term"].unique()):
+    if terms is not None and len(alone := terms.loc[terms["se"].isna() & terms["df"].isna(), "term"].unique()):
         texts.append(f"there is no test of {listing(alone)}: one participant alone decides the estimate.")
     if finding.settings.errors == CLASSICAL and (lacking := without_slopes(finding.model)):
         texts.append(

@@ -86,7 +86,8 @@ def _test(analysis: Analysis, effect: str, table: pd.DataFrame, values: Values) 
     if analysis.adjust_for_signal_sd and effect != MEAN:
         accounted += values.less_accounts(design_for(under(terms_of(effect)), [], table).table.to_numpy())
     model_fit = None if MODEL_FIT in analysis.columns(effect) else table[MODEL_FIT].to_numpy(float)
-    tests = [_variants(GroupEffect(columns, weights, one[0], units), one, values, model_fit) for one in accounted]
+    groups = [GroupEffect(columns, weights, one[0], units, pattern=accounted[0][0]) for one in accounted]
+    tests = [_variants(group, one, values, model_fit) for group, one in zip(groups, accounted, strict=True)]
     for rows in zip(*tests, strict=True):
         tables = [_by_region(values, one | {"meaning": design.meaning}) for one in rows]
         yield reduce(weaker, tables) if "p" in rows[0] else tables[0]

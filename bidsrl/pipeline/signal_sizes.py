@@ -34,8 +34,8 @@ def sd_descriptions(plan: Plan) -> dict[str, str]:
     for glm in plan.imaging.glms if plan.imaging.scans else ():
         for modulator in modulators_of(glm.contrasts):
             descriptions[sd_column(glm.name, modulator)] = f"{what(modulator)}, before GLM {glm.name} scales it."
-    for modulator in _learned(plan):
-        descriptions[unshrunk_column(modulator)] = f"{what(modulator)}, corrected for the fit's shrinkage."
+    for modulator in learned_modulators(plan):
+        descriptions[unshrunk_column(modulator)] = f"{what(modulator)}, corrected for any shrinkage by the fit."
     return descriptions
 
 
@@ -46,7 +46,7 @@ def measure_sds(plan: Plan, fit: Fit, jobs: Mapping[str, Job]) -> Source:
         for modulator in modulators_of(glm.contrasts):
             sds = [job.signal_sizes[glm.name].sd(modulator) for job in jobs.values()]
             table[sd_column(glm.name, modulator)] = np.array(sds, float)
-    if learned := _learned(plan):
+    if learned := learned_modulators(plan):
         trials = plan.behaviour.trials
         signals = list(dict.fromkeys(modulator.signal for modulator in learned))
         joint = fit.method == "hierarchical" and not plan.frozen
@@ -56,7 +56,7 @@ def measure_sds(plan: Plan, fit: Fit, jobs: Mapping[str, Job]) -> Source:
     return Source(plan.options.output_dir, table, sd_descriptions(plan))
 
 
-def _learned(plan: Plan) -> list[Modulator]:
+def learned_modulators(plan: Plan) -> list[Modulator]:
     """List the modulators that depend on the fit."""
     contrasts = [contrast for glm in plan.imaging.glms for contrast in glm.contrasts] if plan.imaging.scans else []
     signals = set(plan.behaviour.model.signals) - {"outcome"}

@@ -55,14 +55,20 @@ def fit_effects(
     plan: Plan, fit: Fit, tables: dict[str, pd.DataFrame], progress: Progress
 ) -> tuple[pd.DataFrame, list[Note]]:
     """A fit of its own for each effect. The one that feeds the regressors stays blind."""
+    from bidsrl.fitting.unmixing import NOISE, hides_choice_noise
+
     model = model_for_effects(plan, fit, progress)
+    blind = like_main(plan, fit, model, "hierarchical")
+    if hides_choice_noise(fit):
+        fixed = {name: value for name, value in blind.settings["fixed"].items() if name != NOISE}
+        blind = replace(blind, settings=blind.settings | {"fixed": fixed})
     trials = plan.behaviour.trials
     found = {}
     notes = []
     for effect, table in tables.items():
         tested = _tested(effect, table.columns)
-        request = like_main(plan, fit, model, "hierarchical", effects=table, tested=tested)
-        request = replace(request, trials=trials[trials["participant_id"].isin(table.index)])
+        settings = blind.settings | {"effects": table, "tested": tested}
+        request = replace(blind, trials=trials[trials["participant_id"].isin(table.index)], settings=settings)
         with_effect = request.fit_once(
             lambda task, done, total, effect=effect: progress(f"{task}, with {effect}", done, total)
         )

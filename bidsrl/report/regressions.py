@@ -108,7 +108,7 @@ def _anova_adds(finding: Finding) -> bool:
     """Otherwise each F is just the square of a t."""
     values, terms = finding.model.values, finding.model.formula.terms
     in_interaction = any(values[variable].dtype == "category" for term in terms if term[1:] for variable in term)
-    return in_interaction or bool((finding.tables[Output.ANOVA]["num_df"] > 1).any())
+    return in_interaction or any(len(columns) > 1 for columns in finding.model.fixed.columns_of.values())
 
 
 def _add_figures(section: Section, finding: Finding, lead: str = "") -> None:
@@ -127,9 +127,8 @@ def _add_figures(section: Section, finding: Finding, lead: str = "") -> None:
         caption = "Each dot is a participant. Each panel has its own least-squares fit and 95% band, not adjusted."
         section.figure(figure, lead + caption)
     elif not lead:
-        section.figure(
-            figures.forest({"": terms}, "term", _units(finding)), "95% intervals. Filled dots have p < 0.05."
-        )
+        caption = "95% intervals. Filled dots have p < 0.05." if terms["p"].notna().any() else "Estimates, not tested."
+        section.figure(figures.forest({"": terms}, "term", _units(finding)), caption)
 
 
 def _add_family_figures(section: Section, finding: Finding) -> None:

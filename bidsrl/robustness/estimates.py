@@ -29,6 +29,7 @@ class GroupEffect:
     tested: np.ndarray  # (tested column, column)
     main: np.ndarray  # (participant, region), with none missing
     units: np.ndarray | None = None  # labels for participants who depend on one another
+    pattern: np.ndarray | None = None  # values that choose the contrasts in the place of the main ones
 
     @cached_property
     def contrasts(self) -> np.ndarray:
@@ -40,7 +41,7 @@ class GroupEffect:
             return self.tested.T.repeat(self.main.shape[1], axis=1)
         found = basis(self.design)
         rows = self.tested @ found.to_coefficients
-        slopes = rows @ (found.vectors.T @ self.main)
+        slopes = rows @ (found.vectors.T @ (self.main if self.pattern is None else self.pattern))
         direction = np.linalg.solve(rows @ rows.T, slopes)
         return self.tested.T @ direction / np.sqrt(len(self.design) * np.vecdot(direction.T, slopes.T))
 
