@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from statsmodels.stats.anova import anova_lm
 from support import bidsrl_cli, edit_text, edit_tsv, only, read_json, read_tsv
 
@@ -16,20 +17,20 @@ GROUP = """[atlases]
 halves = { image = "halves.nii.gz" }
 
 [group]
-contrasts = ["cueOnset", "valence"]
+contrasts = ["predictionErrorLoss", "valence"]
 paired = { valence = "predictionErrorLoss - prediction_error_gain" }
 covariates = ["age"]
 cluster_forming_p = 0.01
-primary = [["cueOnset", "mean"], { contrast = "valence", effect = "caps" }]
+primary = [["predictionErrorLoss", "mean"], { contrast = "valence", effect = "caps" }]
 analyses.sites.effects = ["site", "caps:group", "caps + bdi"]
 analyses.sites.covariates = []
-analyses.sites.contrasts = "cueOnset"
+analyses.sites.contrasts = "predictionErrorLoss"
 analyses.sites.mean = false
-analyses.some = { subset = "site != 'c'", effects = [], covariates = [], contrasts = "cueOnset", tfce = true }
-analyses.paper = { inference = "random_field", effects = [], contrasts = "cueOnset" }
+analyses.some = { subset = "site != 'c'", effects = [], contrasts = "predictionErrorLoss", tfce = true }
+analyses.paper = { inference = "random_field", effects = [], contrasts = "predictionErrorLoss" }
 analyses.small = { within = "amygdala", blocks = "site", mean = false, direction = "positive" }
 """
-VOXEL = 8, 4, 7  # in the visual cortex
+VOXEL = 8, 4, 7
 
 
 def run_group(study, out):
@@ -52,10 +53,12 @@ def group(small_study, small_results, tmp_path_factory):
 
 def table_at(group, voxel=VOXEL):
     table = read_tsv(group / "measures.tsv")
-    for label in ("cueOnset", "predictionErrorLoss", "predictionErrorGain"):
-        files = sorted(group.parent.glob(f"sub-*/func/*-{label}_stat-effect_*.nii.gz"))
-        table[label] = [nibabel.load(file).get_fdata()[voxel] for file in files]
-    return table
+    for condition in ("loss", "gain"):
+        files = sorted(group.parent.glob(f"sub-*/func/*-predictionError{condition.title()}_stat-effect_*.nii.gz"))
+        table[condition] = [nibabel.load(file).get_fdata()[voxel] for file in files]
+    sds = table[[f"signal_sd_main_prediction_error_{condition}" for condition in ("loss", "gain")]].to_numpy()
+    per_unit = table[["loss", "gain"]].to_numpy() / sds
+    return table.assign(valence=stats.hmean(sds, axis=1) * (per_unit[:, 0] - per_unit[:, 1]))
 
 
 def written(group, names, stat, analysis=""):
@@ -64,21 +67,21 @@ def written(group, names, stat, analysis=""):
 
 
 def test_each_kind_of_effect_equals_statsmodels(group):
-    table = table_at(group).eval("valence = predictionErrorLoss - predictionErrorGain")
+    table = table_at(group)
 
     def fit(formula, rows=table):
         return smf.ols(formula, rows).fit()
 
     expected = {
-        ("cueOnset_effect-mean", "t", ""): fit("cueOnset ~ 1").tvalues["Intercept"],
+        ("predictionErrorLoss_effect-mean", "t", ""): fit("loss ~ 1").tvalues["Intercept"],
         ("valence_effect-caps", "t", ""): fit("valence ~ caps + age").tvalues["caps"],
         ("valence_effect-caps", "effect", ""): fit("valence ~ caps + age").params["caps"],
-        ("cueOnset_effect-site", "F", "analysis-sites_"): anova_lm(fit("cueOnset ~ site"))["F"]["site"],
-        ("cueOnset_effect-capsByGroup", "t", "analysis-sites_"): fit("cueOnset ~ caps * group").tvalues.iloc[-1],
-        ("cueOnset_effect-capsPlusBdi", "F", "analysis-sites_"): fit("cueOnset ~ caps + bdi").fvalue,
-        ("cueOnset_effect-mean", "t", "analysis-some_"): fit("cueOnset ~ 1", table.query("site != 'c'")).tvalues.iloc[
-            0
-        ],
+        ("predictionErrorLoss_effect-site", "F", "analysis-sites_"): anova_lm(fit("loss ~ site"))["F"]["site"],
+        ("predictionErrorLoss_effect-capsByGroup", "t", "analysis-sites_"): fit("loss ~ caps * group").tvalues.iloc[-1],
+        ("predictionErrorLoss_effect-capsPlusBdi", "F", "analysis-sites_"): fit("loss ~ caps + bdi").fvalue,
+        ("predictionErrorLoss_effect-mean", "t", "analysis-some_"): fit(
+            "loss ~ 1", table.query("site != 'c'")
+        ).tvalues.iloc[0],
     }
     assert {key: written(group, *key)[VOXEL] for key in expected} == pytest.approx(expected, rel=1e-4)
     about = read_json(only(group, "*capsByGroup_stat-t_*.json"))
@@ -87,6 +90,21 @@ def test_each_kind_of_effect_equals_statsmodels(group):
         "sub-06",
         "sub-08",
     ]
+
+
+def test_the_tested_statistic_is_the_weakest_with_and_without_the_signals_size(group):
+    names = "predictionErrorLoss_effect-capsByGroup"
+    plain, weakest = (written(group, names, stat, "analysis-sites_") for stat in ("t", "tWeakest"))
+    voxel = np.unravel_index(np.nanargmax(np.abs(plain - weakest) * (weakest != 0)), plain.shape)
+    table = table_at(group, voxel)
+    under = smf.ols("loss ~ caps + group", table).exog
+    sized = under * table[["unshrunk_sd_prediction_error_loss"]].to_numpy()
+    left = table["loss"] - sized @ np.linalg.solve(under.T @ sized, under.T @ table["loss"])
+    expected = smf.ols("left ~ caps * group", table.assign(left=left)).fit().tvalues.iloc[-1]
+    assert weakest[voxel] == pytest.approx(expected, rel=1e-3)
+    assert np.nanmax(np.abs(weakest) - np.abs(plain)) <= 0
+    peaks = read_tsv(group / "peaks.tsv").query("effect == 'caps:group'")
+    assert peaks["peak_t"].max() == pytest.approx(np.nanmax(weakest), rel=1e-5)
 
 
 def test_the_family_is_the_confirmatory_tests(group, small_results):
@@ -105,8 +123,8 @@ def test_the_family_is_the_confirmatory_tests(group, small_results):
     assert "2 confirmatory maps (in an exploratory map, over all 11)" in (group / "methods.txt").read_text()
 
     unnamed = read_tsv(small_results / "group/clusters.tsv")
-    np.testing.assert_allclose(unnamed["p_family"], (16 * unnamed["p_permutation"]).clip(upper=1))
-    assert "corrected over 16 maps cannot reach 0.05" in (small_results / "group.html").read_text()
+    np.testing.assert_allclose(unnamed["p_family"], (12 * unnamed["p_permutation"]).clip(upper=1))
+    assert "corrected over 12 maps cannot reach 0.05" in (small_results / "group.html").read_text()
     assert not list(group.glob("*outcomeOnset*"))  # they were made before the contrasts were chosen
 
 
@@ -118,7 +136,7 @@ def test_peaks_are_the_maps_own_and_have_the_atlass_labels(group):
     )
     for column, stat in (("peak_t", "t"), ("p_permutation", "pVoxel"), ("p_tfce", "pTfce")):
         np.testing.assert_allclose(
-            peaks[column], written(group, "cueOnset_effect-mean", stat, "analysis-some_")[voxels], rtol=1e-6
+            peaks[column], written(group, "predictionErrorLoss_effect-mean", stat, "analysis-some_")[voxels], rtol=1e-6
         )
     sided = read_tsv(group / "peaks.tsv").query("x != 0")
     assert len(sided) > 10
@@ -130,13 +148,13 @@ def test_a_small_volume_is_searched_alone(group):
     small = written(group, "valence_effect-caps", "t", "analysis-small_")
     np.testing.assert_array_equal(np.isfinite(small), region)
     voxel = tuple(np.argwhere(region)[0])
-    table = table_at(group, voxel).eval("valence = predictionErrorLoss - predictionErrorGain")
+    table = table_at(group, voxel)
     assert small[voxel] == pytest.approx(smf.ols("valence ~ caps + age + site", table).fit().tvalues["caps"], rel=1e-4)
 
 
 def test_random_fields_decide_only_where_the_study_asks(group):
     names = ["p_uncorrected", "p_fwe", "q_fdr"]
-    clusters = read_tsv(group / "clusters.tsv").query("contrast == 'cueOnset' and effect == 'mean'")
+    clusters = read_tsv(group / "clusters.tsv").query("contrast == 'predictionErrorLoss' and effect == 'mean'")
     paper, main = (clusters[clusters["analysis"] == name] for name in ("paper", "main"))
     by_fields = main[[f"{name}_rft" for name in names]].to_numpy()
     np.testing.assert_array_equal(paper[names], by_fields)
@@ -145,10 +163,10 @@ def test_random_fields_decide_only_where_the_study_asks(group):
     np.testing.assert_array_equal(main["p_fwe"], main["p_size"])
     for table, analysis in ((paper, "analysis-paper_"), (main, "")):
         for stat, column in (("tFdr", "q_fdr"), ("tFwe", "p_fwe")):
-            voxels = np.count_nonzero(np.nan_to_num(written(group, "cueOnset_effect-mean", stat, analysis)))
+            voxels = np.count_nonzero(np.nan_to_num(written(group, "predictionErrorLoss_effect-mean", stat, analysis)))
             assert voxels == table.loc[table[column] <= 0.05, "size"].sum()
-    drawn = np.nan_to_num(written(group, "cueOnset_effect-mean", "tFindings")) != 0
-    numbers = written(group, "cueOnset_effect-mean", "cluster")[drawn]
+    drawn = np.nan_to_num(written(group, "predictionErrorLoss_effect-mean", "tFindings")) != 0
+    numbers = written(group, "predictionErrorLoss_effect-mean", "cluster")[drawn]
     assert pd.Series(numbers).value_counts().to_dict() == main[main["finding"]].set_index("cluster")["size"].to_dict()
 
 

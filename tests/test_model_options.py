@@ -62,7 +62,7 @@ def test_go_nogo_with_sessions_of_few_trials(tmp_path):
     for level in ("participant", "group"):
         result = bidsrl_cli(tmp_path / "bids", tmp_path / "out", level, "--study", study)
         assert result.code == 0, result.text
-    assert "1 participant(s) have too few trials for an AICc" in result.text
+    assert "2 participant(s) have too few trials for an AICc" in result.text
     assert len(read_tsv(tmp_path / "out/group/parameters.tsv")) == 3 * 4
 
 

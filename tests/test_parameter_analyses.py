@@ -7,7 +7,9 @@ from support import bidsrl_cli, only, read_tsv
 
 import bidsrl
 from bidsrl.core.options import Options
+from bidsrl.models.registry import find_model
 from bidsrl.pipeline.behaviour import main_request
+from bidsrl.pipeline.model_checks import like_main
 from bidsrl.pipeline.plan import make_plan
 from bidsrl.robustness.verdicts import VOXELWISE
 
@@ -29,11 +31,15 @@ def test_a_parameter_is_unmixed_in_regressions_maps_and_robustness(study, result
     result = bidsrl_cli(study, results, "group")
     assert result.code == 0, result.text
     plan = make_plan(Options(study, results))
+    # In this study the evidence is for perseveration, so the tests allow for it.
+    assert read_tsv(results / "group/comparison.tsv").query("best")["model"].iloc[-1] == "rw+perseveration"
+    habitual = find_model("rw+perseveration")
+    fit = like_main(plan, main_request(plan).load(), habitual, "map").load()
     measures = read_tsv(results / "group/measures.tsv")
     found = read_tsv(results / "group/regressions.tsv").set_index("regression")
     for name, formula in {"rate": "caps ~ learning_rate_loss + age", "slow": "learning_rate_loss ~ caps"}.items():
         seed = plan.options.random_seed
-        expected = bidsrl.regress_parameters(formula, measures, main_request(plan).load(), seed=seed).coefficients
+        expected = bidsrl.regress_parameters(formula, measures, fit, seed=seed).coefficients
         columns = ["estimate", "low", "high", "p", "n"]
         np.testing.assert_allclose(found.loc[name, columns].to_numpy(float), expected[columns], rtol=1e-3)
     assert found.loc["choices", "p"].isna().all()

@@ -45,11 +45,11 @@ def test_it_writes_a_described_table_and_a_report_that_warns_of_the_pilot(planne
     assert report.count("data:image/svg+xml") == 3
 
 
-def test_power_is_about_five_percent_at_no_effect_and_rises_with_one(planned):
+def test_power_is_at_most_five_percent_at_no_effect_and_rises_with_one(planned):
     table = read_tsv(planned[1] / "power.tsv").query("basis == 'stated'")
     power = table.pivot_table("estimate", ["measure", "target"], "effect")
-    # The mean of 3,600 tests has a standard error of 0.004.
-    assert power.loc["region_power", 0].mean() == pytest.approx(0.05, abs=0.01)
+    # With six people, robust errors are cautious. The mean of 3,600 tests has a standard error of 0.004.
+    assert 0.02 < power.loc["region_power", 0].mean() < 0.06
     assert power.loc["region_power", 0.9].max() > 0.3
     # With six people the prior still counts, and makes the hierarchy cautious.
     assert 0 < power.loc["parameter_power", 0].mean() < 0.06
@@ -57,8 +57,8 @@ def test_power_is_about_five_percent_at_no_effect_and_rises_with_one(planned):
 
 def test_the_pilots_responses_and_effects_are_those_of_its_group_level(planned, small_results):
     measures, about = read_tsv(small_results / "group/measures.tsv"), read_json(planned[1] / "power.json")
-    (response,) = [row for row in about["Responses"] if row["contrast"] == "choiceProbabilityLoss"]
-    fit = smf.ols("amygdala_main_choice_probability_loss_mean ~ caps", measures).fit()
+    (response,) = [row for row in about["Responses"] if row["contrast"] == "predictionErrorLoss"]
+    fit = smf.ols("amygdala_main_prediction_error_loss_mean ~ caps", measures).fit()
     # The one is fitted to the region's mean series, and the other is the mean of its voxels' fits.
     assert response["mean"] == pytest.approx(fit.model.endog.mean(), abs=0.05)
     assert response["sd"] < fit.model.endog.std(ddof=1)

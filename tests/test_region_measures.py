@@ -129,7 +129,7 @@ def test_those_who_define_a_region_search_it_as_their_weighted_mean_gives_it(ana
     t = volumes(out, "group/*valence_effect-caps_stat-t_*.nii.gz")[0]
     np.testing.assert_array_equal(np.isfinite(t), large_clusters(above, 3))
 
-    # The paired contrast is in one unit, and its test allows for that unit and for the ratio of the two SDs.
+    # The paired contrast is in one unit.
     measures = read_tsv(out / "group/measures.tsv")
     events = [pd.concat(map(read_tsv, one.glob("func/*modulators_events.tsv"))) for one in sorted(out.glob("sub-*/"))]
     gain, loss = np.transpose([table.groupby("condition")["prediction_error"].std() for table in events])
@@ -139,7 +139,7 @@ def test_those_who_define_a_region_search_it_as_their_weighted_mean_gives_it(ana
     per_unit = (
         effects(out, "predictionErrorLoss")[:, *voxel] / loss - effects(out, "predictionErrorGain")[:, *voxel] / gain
     )
-    design = sm.add_constant(np.column_stack([measures["caps"], unit, unit / loss]))
+    design = sm.add_constant(measures["caps"].to_numpy())
     assert t[voxel] == pytest.approx(sm.OLS(unit * per_unit, design).fit().tvalues[1], rel=1e-3)
 
 

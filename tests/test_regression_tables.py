@@ -19,6 +19,7 @@ from bidsrl.pipeline.regression_plan import plan_regressions
 from bidsrl.pipeline.regression_tables import Tables
 from bidsrl.pipeline.regressions import check_regressions, run_regressions
 from bidsrl.study import Study
+from bidsrl.study.regressions import Analysis
 
 PEOPLE, SESSIONS = [f"sub-{number}" for number in range(1, 9)], ["pre", "post"]
 RANDOM = np.random.default_rng(0)
@@ -55,18 +56,21 @@ def having(plan, entry, **study):
     return replace(plan, study=Study.model_validate({"regressions": {"r": entry}, **study}))
 
 
+NO_REGIONS = pd.DataFrame(columns=["region", "glm", "contrast", "measure"])
+
+
 def stand_ins(plan):
     trials, names = plan.behaviour.trials, list(plan.behaviour.model.signals)
     signals = pd.DataFrame(np.random.default_rng(2).random((len(trials), len(names))), columns=names)
     return read_known(plan).table.join(WIDE), signals
 
 
-def run(plan, regions=None, study=None, **entry):
+def run(plan, study=None, **entry):
     measures, signals = stand_ins(plan)
     parameters = LONG.reset_index()[["participant_id", "session"]].assign(parameter="learning_rate")
     fit = SimpleNamespace(signals=signals, parameters=parameters)
     unfitted = ParameterTerms(None, SimpleNamespace(parameters=pd.DataFrame({"parameter": []})), 0)
-    return run_regressions(having(plan, entry, **study or {}), fit, measures, regions, unfitted)
+    return run_regressions(having(plan, entry, **study or {}), fit, measures, NO_REGIONS, unfitted)
 
 
 def test_trials_need_no_phenotypes(plan):
@@ -104,8 +108,10 @@ def test_the_events_own_run_comes_first(tmp_path):
 def test_a_finding_names_the_region_measures_behind_it(plan):
     regions = pd.DataFrame({"region": ["a", "b"], "measure": ["m1", "m2"]})
     regions = regions.assign(glm="main", contrast="value", signal="value", condition=None)
-    (finding,), _ = run(plan, regions, formula="eigenvariate ~ age", table="regions", subset="region == 'b'")
-    assert {"m1", "m2"}.intersection(finding.columns) == {"m2"}
+    member = plan_regressions({"a": Analysis(formula="eigenvariate ~ age", table="regions")})[0].members[0]
+    tables = Tables(plan, *stand_ins(plan), regions)
+    rows = tables.get("regions", member.columns).query("region == 'b'")
+    assert {"m1", "m2"}.intersection(tables.behind(member, rows)) == {"m2"}
 
 
 def test_each_participants_fit_has_the_covariates_that_vary_in_them(plan):

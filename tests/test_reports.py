@@ -169,7 +169,7 @@ def test_the_methods_say_what_ran_and_cite_only_that(marked):
     cited = re.findall(r"[(;] ?([A-Z]\w+)(?: et al\.| and \w+)?, (\d{4})", text.split("\nReferences\n")[0])
     keys = re.findall(r"^@\w+\{(\w+),", bibtex, re.M)
     assert sorted({name.lower() + year for name, year in cited}) == keys
-    assert {"winkler2014", "rescorla1972"} <= set(keys)
+    assert {"davidson2008", "rescorla1972"} <= set(keys)
     assert not {"smith2009", "brown2018", "vehtari2021", "satterthwaite1946", "esteban2019"} & set(keys)
 
 
@@ -200,7 +200,7 @@ def test_three_column_files_rebuild_the_design_in_nilearn(marked, glm):
     assert len(list(marked[1].glob(f"exports/{glm}/{RUN}_ev-*.txt"))) == len(task.columns)
     for name, ours in task.items():
         events = np.loadtxt(marked[1] / f"exports/{glm}/{RUN}_ev-{name}.txt", ndmin=2)
-        theirs = compute_regressor(events.T, "spm", start + 2.0 * np.arange(len(task)))[0][:, 0]
+        theirs = compute_regressor(events.T, "spm", start + 2.0 * np.arange(len(task)), oversampling=200)[0][:, 0]
         # The two place events on different fine grids. Half a second's error would give about 0.98.
         assert np.corrcoef(ours, theirs)[0, 1] > 0.995, name
 

@@ -23,7 +23,6 @@ from bidsrl.robustness.comparison import Likelihood, compare_models, log_evidenc
 from bidsrl.robustness.estimates import GroupEffect
 from bidsrl.robustness.refit import Refit
 from bidsrl.robustness.reliability import WITHIN_RUN, agreement, parameter_halves, region_halves
-from bidsrl.robustness.shrinkage import less_signal_size
 from bidsrl.robustness.signals import choose_draws
 from bidsrl.robustness.variants import Variants, added
 from bidsrl.robustness.verdicts import judge, summarise
@@ -243,16 +242,6 @@ def test_each_effect_is_a_family_of_its_own():
     of_mean = [table.assign(effect="mean", p=1e-9) for table in tables]
     verdicts = summarise(judge(pd.concat([*of_symptom, *of_mean], ignore_index=True), 0.05))
     np.testing.assert_allclose(verdicts["q_fdr"][:4], stats.false_discovery_control(p))
-
-
-def test_shrunk_sds_are_restored_before_they_are_allowed_for():
-    random = np.random.default_rng(0)
-    patient = np.arange(20_000) % 2
-    true = 1 + 0.1 * (patient - 0.5) + random.normal(0, 0.0866, len(patient))  # its SD is 0.1
-    fitted = 1 + 0.2 * (random.normal(true, 0.2) - 1)
-    drawn = random.normal(fitted, 0.1 * np.sqrt(0.8), (20, len(true)))
-    left = less_signal_size(3 * true[:, None], fitted, np.ones(len(true)), drawn)[:, 0]
-    assert np.polyfit(patient, left, 1)[0] == pytest.approx(0, abs=0.03)  # it was 0.3
 
 
 def test_a_hundred_regions_give_a_few_plots_and_every_sentence():

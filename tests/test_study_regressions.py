@@ -13,6 +13,7 @@ from support import bidsrl_cli, edit_text, edit_tsv, read_tsv
 import bidsrl
 from bidsrl.core.options import Options
 from bidsrl.outputs.names import Output
+from bidsrl.pipeline.group_regions import region_columns
 from bidsrl.pipeline.parameter_terms import ParameterTerms
 from bidsrl.pipeline.plan import make_plan
 from bidsrl.pipeline.regressions import run_regressions
@@ -33,7 +34,7 @@ rank = {{ correlate = ["caps", "sleep"] }}
 [regressions.regions]
 formula = "mean ~ condition * caps + (1 | participant_id)"
 table = "regions"
-subset = "signal == 'outcome'"
+subset = "signal == 'prediction_error'"
 
 [regressions.family]
 formula = "{{y}} ~ age + {{x}}"
@@ -61,6 +62,7 @@ def analysed(small_study, small_results, tmp_path_factory):
     sleep = pd.DataFrame({"participant_id": range(1, 8), "sleep": [3, 1, 4, 1, 5, 9, 2]})
     sleep.to_csv(study / "phenotype/sleep.tsv", sep="\t", index=False)
     add_entries(study, ENTRIES)
+    edit_text(study / "code/bidsrl.toml", "[group]", "[group]\nadjust_for_signal_sd = false")
     for level in ("participant", "group"):
         result = bidsrl_cli(study, out, level)
         assert result.code == 0, result.text
@@ -118,9 +120,10 @@ def test_slopes_per_participant_get_a_t_test(analysed, trials):
 
 
 def test_long_tables_are_joined_to_the_measures(analysed, measures):
-    parts = [
-        measures.assign(condition=one, mean=measures[f"amygdala_main_outcome_{one}_mean"]) for one in ("gain", "loss")
-    ]
+    sds = {one: measures[f"signal_sd_main_prediction_error_{one}"] for one in ("gain", "loss")}
+    unit = 2 / (1 / sds["gain"] + 1 / sds["loss"])
+    means = {one: measures[f"amygdala_main_prediction_error_{one}_mean"] * unit / sd for one, sd in sds.items()}
+    parts = [measures.assign(condition=one, mean=mean) for one, mean in means.items()]
     assert_same_model(analysed, "regions", "mean ~ condition * caps + (1 | participant_id)", pd.concat(parts))
     visits = pd.read_csv(analysed[0] / "code/visits.csv")
     visits["participant_id"] = visits["participant_id"].map("sub-{:02d}".format)
@@ -171,7 +174,7 @@ def test_analyses_of_signals_and_what_a_fit_by_group_withholds(study, tmp_path):
     signals = bidsrl.evaluate(plan.behaviour.trials, "associability", parameters)
     fit = SimpleNamespace(signals=signals, parameters=pd.DataFrame({"parameter": list(parameters)}))
     measures = read_tsv(study / "phenotype/symptoms.tsv").set_index("participant_id")
-    found = {one.name: one.tables for one in run_regressions(plan, fit, measures, pd.DataFrame(), UNFITTED)[0]}
+    found = {one.name: one.tables for one in run_regressions(plan, fit, measures, region_columns(plan), UNFITTED)[0]}
 
     trials = signals.assign(trial=signals.groupby("participant_id").cumcount() + 1).dropna(subset="choice")
     timed = trials[trials["response_time"].between(0.333, 5) & (trials["condition"] == "loss")]
@@ -203,7 +206,8 @@ def test_what_an_exclusion_left_missing_is_neither_imputed_nor_passed_over(study
     measures = read_tsv(study / "phenotype/symptoms.tsv").set_index("participant_id")
     measures[ACTIVITY], measures["lost"] = [np.nan, 3, 1, 4, 1, 5, 9, 2], np.nan
     regions = pd.DataFrame({"measure": [ACTIVITY, "lost"], "region": ["amygdala", "circular"]})
-    regions = regions.assign(glm="main", contrast="c", signal="s", condition="loss")
+    regions = regions.assign(glm="main", contrast="predictionErrorLoss", signal="s", condition="loss")
+    measures["signal_sd_main_prediction_error_loss"] = 1.0
     (finding,), notes = run_regressions(plan, fit, measures, regions, UNFITTED)
     assert finding.tables[Output.REGRESSION_FITS]["n"].item() == 7
     assert [note.participant for note in notes if note.excluded_from] == ["sub-01"]

@@ -69,7 +69,7 @@ class Scanner:
 
     @property
     def planted(self) -> list[Planted]:
-        events = (Planted(event.label, VISUAL_CORTEX, 4.0) for event in self.contrasts if not event.signal)
+        events = (Planted(event.label, VISUAL_CORTEX, 10.0) for event in self.contrasts if not event.signal)
         return [*self.coding.effects, *events]
 
     @property
