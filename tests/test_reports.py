@@ -44,7 +44,7 @@ def marked(small_study, small_results, tmp_path_factory):
     study, out = shutil.copytree(small_study, root / "bids"), shutil.copytree(small_results, root / "out")
     edit_tsv(study / "participants.tsv", lambda table: table.assign(**{COLUMN: [VALUE, "plain"] * 4}))
     file = study / "code/bidsrl.toml"
-    edit_text(file, "permutations = 50", 'permutations = 50\nglms = "main"\ncontrasts = "cueOnset"')
+    edit_text(file, "permutations = 50", 'permutations = 300\nglms = "main"\ncontrasts = "cueOnset"')
     edit_text(file, '"caps ~ volume_amygdala_right +', f'"caps ~ `{COLUMN}` +')
     file.write_text(file.read_text() + FURTHER)
     mask = nibabel.load(only(study, f"derivatives/fmriprep/{RUN}*mask.nii.gz"))
@@ -163,7 +163,7 @@ def test_the_methods_say_what_ran_and_cite_only_that(marked):
     assert "z-scored within participant and condition over all runs, and not orthogonalised" in main
     assert "left raw, and serially orthogonalised" in spm
     assert "cue, lasting for response time" in spm
-    for phrase in ("Of 8 participants", "empirical Bayes", "up to 50 resamples", "random seed 0"):
+    for phrase in ("Of 8 participants", "empirical Bayes", "up to 300 resamples", "random seed 0"):
         assert phrase in text
     assert f"Shifts had Normal(0, {EFFECT_PRIOR_SD:g}) priors" in text
     cited = re.findall(r"[(;] ?([A-Z]\w+)(?: et al\.| and \w+)?, (\d{4})", text.split("\nReferences\n")[0])

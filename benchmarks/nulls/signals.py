@@ -125,6 +125,7 @@ def draw(pool, sizes, random):
     groups = [pool.people[pool.people["patient"] == one].sample(n, random_state=random) for one, n in enumerate(sizes)]
     table = pd.concat(groups)
     symptom = random.exponential(1 + 2 * table["patient"])
+    table["severity"] = pd.qcut(symptom, 3, ["low", "middle", "high"]).astype(str)
     return table.assign(symptom=symptom, age=random.normal(size=len(table)), coin=random.integers(2, size=len(table)))
 
 
@@ -149,7 +150,7 @@ def accounted(effect, table, effects, glm, weights=(1,)):
 
 def rejects(effect, table, *versions):
     design = design_for(effect, ["age"], table)
-    groups = (GroupEffect(design.table.to_numpy(), design.weights, values) for values in versions)
+    groups = (GroupEffect(design.table.to_numpy(), design.weights, values, pattern=versions[0]) for values in versions)
     return reduce(weaker, (pd.DataFrame(group.test(group.of(group.main[None]))) for group in groups))["p"] < ALPHA
 
 
@@ -182,6 +183,7 @@ def wider_signals(random, fitted):
         "per unit": held("patient", per_unit),
         "per SD": held("patient", per_sd),
         "symptom": held("symptom", per_unit),
+        "three groups": held("severity", per_unit),
         "interaction": held("patient:coin", by_coin),
         "centred, per unit": held_rejects(centred, table, "patient", per_unit / sds),
         "centred, per SD": held_rejects(centred, table, "patient", per_sd / sds),
@@ -227,8 +229,9 @@ def signals_in_maps(random):
     table = draw(pool, [48, 20], random)
     false = found_in_maps(pool.glm, table, "patient", 1, random)
     true = found_in_maps(pool.glm, table, "coin", 0.7 + 0.6 * table["coin"].to_numpy(), random)
-    names = ["brain", "small volume", "plain", "plain small volume", "true", "true, plain"]
-    return dict(zip(names, [*false, true[0], true[2]], strict=True))
+    thirds = found_in_maps(pool.glm, table, "severity", 1, random)
+    names = ["brain", "small volume", "plain", "plain small volume", "F", "true", "true, plain"]
+    return dict(zip(names, [*false, thirds[1], true[0], true[2]], strict=True))
 
 
 @cache
@@ -316,6 +319,7 @@ WIDER = {
     "per unit": false_positives("patients against controls, where brains respond alike per unit", P),
     "per SD": false_positives("the same, where they respond alike per SD", P),
     "symptom": false_positives("a skewed symptom, per unit", P),
+    "three groups": false_positives("the F test of that symptom's thirds", P),
     "interaction": false_positives("the group's interaction with something that does change the response", P),
     "centred, per unit": false_positives("centred modulators, where brains respond alike per unit", P),
     "centred, per SD": false_positives("centred modulators, where they respond alike per SD", P),
@@ -364,8 +368,9 @@ CASES = [
         "Maps of the people of `wider_fitted_signals`. A cube responds per unit, on average by the noise's SD.",
         signals_in_maps,
         {
-            "brain": false_positives("patients against controls", {Output.GROUP_MAP: "tWeakest FWeakest"}),
+            "brain": false_positives("patients against controls", {Output.GROUP_MAP: "tWeakest"}),
             "small volume": false_positives("the same, in the cube alone", {}),
+            "F": false_positives("the thirds of a symptom, in the cube alone", {Output.GROUP_MAP: "FWeakest"}),
             "plain": for_comparison("patients against controls, with `adjust_for_signal_sd = false`"),
             "plain small volume": for_comparison("the same, in the cube alone"),
             "true": power("a true difference that has nothing to do with the signals"),
