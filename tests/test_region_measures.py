@@ -72,6 +72,17 @@ def clusters_of(maps, within, least):
     return large_clusters(within & (stats.ttest_1samp(maps, 0, alternative="greater").pvalue < 0.01), least)
 
 
+def weighted_clusters(maps, within, without=slice(0)):
+    """The clusters of the mean that weights everyone, or all but some, by the precision of their maps."""
+    weights = np.delete(1 / np.nanmean((maps - maps.mean(axis=0)) ** 2, axis=(1, 2, 3)), without)
+    maps = np.delete(maps, without, 0)
+    above = np.zeros_like(within)
+    for voxel in zip(*np.nonzero(within & np.isfinite(maps).all(axis=0)), strict=True):
+        t = sm.WLS(maps[:, *voxel], np.ones(len(maps)), weights).fit().tvalues[0]
+        above[voxel] = t > stats.t.isf(0.01, len(maps) - 1)
+    return large_clusters(above, 3)
+
+
 def large_clusters(above, least):
     labels = ndimage.label(above, ndimage.generate_binary_structure(3, 2))[0]
     return above & (np.bincount(labels.ravel())[labels] >= least)
@@ -84,8 +95,9 @@ def test_a_region_is_made_without_a_participant_who_defines_it(analysed):
         volumes(out, f"group/*desc-{name}_mask.nii.gz")[0] > 0 for name in ("back", "visual", "reference")
     )
     np.testing.assert_array_equal(visual, clusters_of(cue, back, 3))
+    without = [weighted_clusters(cue, back, row) for row in range(8)]
     for name, maps in (("prediction_error_loss", other), ("cue_onset", cue)):
-        expected = [maps[row][clusters_of(np.delete(cue, row, 0), back, 3)].mean() for row in range(8)]
+        expected = [maps[row][without[row]].mean() for row in range(8)]
         np.testing.assert_allclose(measures[f"visual_main_{name}_mean"], expected)
     assert not np.allclose(expected, cue[:, visual].mean(axis=1))
     assert measures.filter(regex="^symptom_|^visual_.*(?<!_mean)$").isna().all(axis=None)
@@ -122,12 +134,8 @@ def test_those_who_define_a_region_search_it_as_their_weighted_mean_gives_it(ana
     assert bidsrl_cli(study, out, "group").code == 0
     cue = effects(out, "cueOnset")
     back = volumes(out, "group/*desc-back_mask.nii.gz")[0] > 0
-    weights = 1 / np.nanmean((cue - cue.mean(axis=0)) ** 2, axis=(1, 2, 3))
-    above = np.zeros_like(back)
-    for voxel in zip(*np.nonzero(back & np.isfinite(cue).all(axis=0)), strict=True):
-        above[voxel] = sm.WLS(cue[:, *voxel], np.ones(8), weights).fit().tvalues[0] > stats.t.isf(0.01, 7)
     t = volumes(out, "group/*valence_effect-caps_stat-t_*.nii.gz")[0]
-    np.testing.assert_array_equal(np.isfinite(t), large_clusters(above, 3))
+    np.testing.assert_array_equal(np.isfinite(t), weighted_clusters(cue, back))
 
     # The paired contrast is in one unit.
     measures = read_tsv(out / "group/measures.tsv")

@@ -305,7 +305,7 @@ def own_regions(random):
     def differ_in(voxels):
         return rejects("patient", table, maps[:, voxels].mean(axis=1, keepdims=True, dtype=float))
 
-    left_out = np.array([[one[voxels].mean()] for one, voxels in zip(maps, everyone.without_each(*mean), strict=True)])
+    left_out = np.array([[one[voxels].mean()] for one, voxels in zip(maps, everyone.without_each(), strict=True)])
     return {
         "weighted": differ_in(everyone.of_weighted_mean()),
         "left out": rejects("patient", table, left_out),

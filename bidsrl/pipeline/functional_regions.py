@@ -86,5 +86,5 @@ def find_clusters(
             raise refusal(cause, "Define the region in another way.")
         if not definition.by_mean:
             return whole, {}, whole
-        without = dict(zip(definition.participants, search.without_each(design, test.design.weights), strict=True))
+        without = dict(zip(definition.participants, search.without_each(), strict=True))
         return whole, without, search.of_weighted_mean()

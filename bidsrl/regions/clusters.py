@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,23 +28,27 @@ class ClusterSearch:
         result = self._fit(design, contrast)
         return self._voxels(result, result.values, result.df)
 
-    def without_each(self, design: np.ndarray, contrast: np.ndarray) -> Iterator[np.ndarray]:
-        """Give them without each participant in turn."""
-        result = self._fit(design, contrast)
-        return (self._voxels(result, t, result.df - 1) for t in t_without_each(result.data, design, contrast[0]))
-
     def of_weighted_mean(self) -> np.ndarray:
         """Give the clusters of the mean that weights participants by the precision of their whole maps.
 
         That mean is uncorrelated with every difference between them. The plain one is so only if all are equally noisy:
         otherwise it picks voxels where the noisier people happen to be high, and they then seem to differ there.
         """
+        return self._voxels(self._weighted_mean, self._weighted_mean.values, self._weighted_mean.df)
+
+    def without_each(self) -> Iterator[np.ndarray]:
+        """Give those clusters without each participant in turn."""
+        result = self._weighted_mean
+        maps = t_without_each(result.data, result.design, result.contrast[0])
+        return (self._voxels(result, t, result.df - 1) for t in maps)
+
+    @cached_property
+    def _weighted_mean(self) -> SecondLevel:
         mean = self.data.mean(axis=0)
         shared = np.isfinite(mean)
         sd = np.array([np.sqrt(np.mean((values - mean)[shared] ** 2)) for values in self.data])
         weights = (1 / sd)[:, None]
-        result = self._fit(weights, np.ones((1, 1)), weights)
-        return self._voxels(result, result.values, result.df)
+        return self._fit(weights, np.ones((1, 1)), weights)
 
     def _fit(self, design: np.ndarray, contrast: np.ndarray, weights: np.ndarray | float = 1.0) -> SecondLevel:
         data = (self.data[:, self.searched[self.mask]] * weights).astype(self.data.dtype)
