@@ -152,23 +152,21 @@ def defaults() -> Iterator[str]:
 
 
 def error_rates() -> Iterator[str]:
-    """For each topic of the benchmark, its module's docstring and a row for each case."""
+    """For each topic of the benchmark, its module's docstring and a table for each case."""
     sys.path.append(str(DOCS.parent / "benchmarks"))
     from error_rates import stored, topics
-    from nulls.case import Kind
 
     for topic, cases in topics().items():
         rates = stored(topic).set_index(["case", "check"])["rate"]
-        kinds = [kind for kind in Kind if any(check.kind is kind for case in cases for check in case.checks.values())]
-        rows = []
-        for case in cases:
-            cells: dict[Kind, list[str]] = {kind: [] for kind in kinds}
-            for key, check in case.checks.items():
-                cells[check.kind].append(f"{check.test}: **{100 * rates[case.name, key]:.1f}**")
-            rows.append([f"`{case.name}`<br>{case.truth}", f"{case.studies:,}", *map("<br>".join, cells.values())])
         yield f"## `{topic}`"
         yield str(inspect.getdoc(sys.modules[f"nulls.{topic}"]))
-        yield table(["case", "studies", *(kind.value for kind in kinds)], rows)
+        for case in cases:
+            truth = case.truth[0].upper() + case.truth[1:].rstrip(".")
+            yield f"**`{case.name}`**, {case.studies:,} studies. {truth}."
+            rows = [
+                [one.test, one.kind.value, f"{100 * rates[case.name, key]:.1f}"] for key, one in case.checks.items()
+            ]
+            yield table(["test", "figure", "%"], rows)
 
 
 PAGES = {

@@ -11,14 +11,14 @@ from bidsrl.outputs.glossary import COLUMNS, SHARED
 from bidsrl.outputs.glossary.maps import STATISTICS
 from bidsrl.outputs.names import Output
 
-EVIDENCE = re.compile(r"(.*_)?([pq](_.*)?|low|high|exceedance)")
+EVIDENCE = re.compile(r"(.*_)?([pq](_.*)?|low|high|exceedance|best)")
 MAP_EVIDENCE = re.compile(r"[ptF][A-Z]\w+")
 CASES = [(topic, case) for topic, cases in error_rates.topics().items() for case in cases]
 each_case = pytest.mark.parametrize(("topic", "case"), CASES, ids=[f"{topic}.{case.name}" for topic, case in CASES])
 
 
 def evidence():
-    """The outputs' columns that are a p, a q, the end of an interval, or a map that rests on one."""
+    """The outputs' columns that are a p, a q, the end of an interval, a model's choice, or a map that rests on one."""
     columns = {(output, name) for output, names in COLUMNS.items() for pattern in names for name in pattern.split("|")}
     found = {(output, name) for output, name in columns if EVIDENCE.fullmatch(name)}
     found |= {(Output.GROUP_MAP, stat) for stat in STATISTICS if MAP_EVIDENCE.fullmatch(stat)}

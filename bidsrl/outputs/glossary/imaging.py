@@ -12,6 +12,8 @@ RESPONSES = {
     "time": "Seconds after the event.",
     "response": "The region's mean percent signal change, less other events, confounds and drifts.",
     "events": "The events that it is estimated from.",
+}
+OVER_PARTICIPANTS = {
     "se": "Its standard error over participants.",
     "low": "The lower end of its 95% interval over participants, at this time alone.",
     "high": "The upper end of that interval.",
@@ -48,7 +50,7 @@ COLUMNS = {
         "eigenvariate_.+": "Its first eigenvariate, after taking out confounds and drifts; n/a in censored volumes.",
     },
     Output.RESPONSES: RESPONSES,
-    Output.GROUP_RESPONSES: RESPONSES,
+    Output.GROUP_RESPONSES: RESPONSES | OVER_PARTICIPANTS,
     Output.REGION_MEANS: MEANS,
     Output.REGION_VALUES: MEANS,
     Output.COVERAGE: {"brain_coverage": "The participant's share of the voxels that most participants' maps have."},
