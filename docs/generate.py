@@ -163,9 +163,8 @@ def error_rates() -> Iterator[str]:
         for case in cases:
             truth = case.truth[0].upper() + case.truth[1:].rstrip(".")
             yield f"**`{case.name}`**, {case.studies:,} studies. {truth}."
-            rows = [
-                [one.test, one.kind.value, f"{100 * rates[case.name, key]:.1f}"] for key, one in case.checks.items()
-            ]
+            percent = (100 * rates[case.name]).map("{:.1f}".format)
+            rows = [[check.test, check.kind.value, percent[key]] for key, check in case.checks.items()]
             yield table(["test", "figure", "%"], rows)
 
 

@@ -122,5 +122,7 @@ def test_browns_behaviour_and_regions(brown):
     severity = terms.xs("caps", level="term").filter(like="regions[", axis=0)["p_family"]
     assert [name[8:15] for name in severity.index[severity < 0.05]] == ["amygdal", "insular"]
     assert table(brown, "comparison").query("best and condition != 'gain'")["model"].tolist() == ["associability"] * 2
-    shifts = table(brown, "effects").query("tested and effect == 'group' and p_family < 0.05")
-    assert shifts[["parameter", "condition"]].to_numpy().tolist() == [["associability_weight", "loss"]]
+    shifts = table(brown, "effects").query("tested and effect == 'group' and condition == 'loss'")
+    assert shifts.set_index("parameter")["low"]["associability_weight"] > 0
+    diagnosis = terms.xs("groupptsd", level="term")["p_family"]
+    assert diagnosis.index[diagnosis < 0.05].tolist() == ["parameters[associability_weight]"]

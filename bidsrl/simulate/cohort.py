@@ -42,6 +42,7 @@ def with_details(cohort: pd.DataFrame, random: np.random.Generator) -> pd.DataFr
 def draw_further(participants: list[str], name: str, random: np.random.Generator) -> pd.DataFrame:
     """Civilians, who have no CAPS. The comparison cohort's depression goes with nothing that was planted."""
     people = draw_cohort(participants, 0, random).drop(columns="caps")
+    people["activity"] /= 2  # without PTSD, they differ less in what goes with it
     depressed = name == "comparison"
     bdi = random.normal(28 if depressed else 3, 8 if depressed else 2, len(people)).clip(0, 63).round()
     return people.assign(cohort=name, group="depressed" if depressed else "healthy", bdi=bdi)
