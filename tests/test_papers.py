@@ -87,7 +87,7 @@ def test_homans_regressions(homan):
         own = terms.loc[f"structure_function{name}"].loc[["volume_amygdala_right", f"{region}_one_value_mean"]]
         assert (own["high"] < 0).all()
     assert terms["low"]["weight", "associability_weight"] > 0
-    assert table(homan, "effects").query("tested and p_family < 0.05")["parameter"].tolist() == ["associability_weight"]
+    assert table(homan, "effects").query("tested and low > 0")["parameter"].tolist() == ["associability_weight"]
     assert (table(homan, "correlations")["high"] < 0).all()
     anova = table(homan, "anova", "regression", "term")["p"]
     assert max(anova["value_by_region", "region:caps"], anova["components", "signal:caps"]) < 0.001

@@ -77,7 +77,10 @@ class Sample:
         slopes = self._slopes(terms)
         scores = pd.DataFrame(slopes.scores).groupby(self.columns["participant_id"].to_numpy()).transform("sum")
         sizes, axes = np.linalg.eigh(slopes.curvature)
-        steps = scores.to_numpy() @ (axes / np.abs(sizes).clip(LEAST_CURVATURE)) @ axes.T
+        # The draws can make a direction look flat, and everyone's step in it far too long. Its curvature is about
+        # the sum of the squared scores, which they cannot.
+        least = ((slopes.scores @ axes) ** 2).sum(axis=0).clip(2 * LEAST_CURVATURE) / 2
+        steps = scores.to_numpy() @ (axes / np.maximum(np.abs(sizes), least)) @ axes.T
         _, log_weight = _weigh(self.raw, self.log_weight, terms - steps)
         return special.logsumexp(log_weight, axis=1)
 
