@@ -2,7 +2,7 @@
 
     python benchmarks/group.py [PARTICIPANTS] [VOXEL_SIZE]
 
-Five contrasts are each tested for their mean and for a symptom, beside three covariates. Everyone has one short run
+Four contrasts are each tested for their mean and for a symptom, beside three covariates. Everyone has one short run
 of the same noise with events of their own, which keeps the participant level brief. It is then run again with
 nothing to do, and with another regression.
 """

@@ -120,6 +120,10 @@ def test_a_richer_model_must_lead_by_a_standard_error(lead, best):
     assert best_model(evidence, {"rich": 2, "simple": 2}) == ("rich" if lead > 0 else "simple")
 
 
+def test_a_tiny_lead_does_not_count_however_steady():
+    assert best_model(pd.DataFrame({"rich": [0.1] * 25, "simple": 0}), {"rich": 3, "simple": 2}) == "simple"
+
+
 def test_dic_and_loo_equal_plain_sums_over_the_draws():
     trials, fixed = simulate(3, 60), {"inverse_temperature": 2.0}
     fit = bidsrl.fit(trials, "rw", "map", fixed)

@@ -11,6 +11,8 @@ from bidsrl.core.problems import refusal
 
 SETTLED = 0.001  # SPM's; going on would change alpha in the third decimal
 
+LEAST_LEAD = 3  # a Bayes factor of 20. Models that predict almost alike have a tiny standard error
+
 
 def lead_over(log_evidence: pd.DataFrame, model: str) -> pd.DataFrame:
     """From participants × models, how far each is ahead of `model` in all: its `lead` and `lead_se`."""
@@ -20,14 +22,14 @@ def lead_over(log_evidence: pd.DataFrame, model: str) -> pd.DataFrame:
 
 
 def best_model(log_evidence: pd.DataFrame, parameters: Mapping[str, float]) -> str:
-    """The model with the fewest parameters, of those that no other leads by more than a standard error.
+    """The model with the fewest parameters, of those that no other leads by more than a standard error, and by 3.
 
     A model that contains the true one predicts about as well, so without a margin it would often win by chance.
     """
     unbeaten = []
     for model in log_evidence.sum().sort_values(ascending=False, kind="stable").index:
         others = lead_over(log_evidence, model)
-        if not (others["lead"] > others["lead_se"]).any():
+        if not (others["lead"] > others["lead_se"].clip(lower=LEAST_LEAD)).any():
             unbeaten.append(model)
     return min(unbeaten, key=lambda model: parameters[model])
 

@@ -150,7 +150,7 @@ def _describe_comparison(methods: Methods, plan: Plan, checks: Mapping[Output, p
         "importance sampling over a normal population that was fitted without them."
     )
     say(
-        "The simplest model that no other led in summed log evidence by more than one standard error was chosen: "
+        "The simplest model that no other led in summed log evidence by over 3 and one standard error was chosen: "
         f"{whole['best'].idxmax()}."
     )
     say("Protected exceedance probabilities came from the same evidence.", cite.EXCEEDANCE)

@@ -108,7 +108,7 @@ def _candidates(plan: Plan, fit: Fit, progress: Progress) -> tuple[dict[str, "Ca
     """The models that are checked in full, and the variants of the study's model that are only compared."""
     main = plan.behaviour.model
     checked = {}
-    for model in (main, *plan.rivals, model_for_effects(plan, fit, progress)):
+    for model in (main, *plan.rivals):
         if model.name in checked:
             continue
         sampled = None

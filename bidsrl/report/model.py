@@ -96,7 +96,7 @@ class ModelPage(Page):
             section.text(
                 f"The evidence chooses {whole.query('best')['model'].item()}. A model's evidence is how well a "
                 "population that is fitted to the other participants predicts each one. The best is the simplest "
-                "model that no other leads by more than a standard error."
+                "model that no other leads by more than a standard error and more than 3."
             )
             caption = "Each model's log evidence, over all conditions, less the best one's, ± one standard error."
             section.figure(leads(whole), caption)

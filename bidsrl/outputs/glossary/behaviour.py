@@ -15,7 +15,7 @@ SIGNALS = {
     "cue_value": "The cue's own value, whichever action is taken.",
 }
 VERDICT = {
-    "best": "Whether the model is chosen: the simplest that no other leads in log evidence by over a standard error.",
+    "best": "Whether it is chosen: the simplest that no other leads in log evidence by over a standard error and 3.",
     "lead": "Its log evidence less the best model's.",
     "lead_se": "The standard error of that difference, over participants.",
     "protected_exceedance": "The probability that the model is the commonest, allowing that none may be; from each "
