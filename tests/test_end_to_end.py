@@ -15,11 +15,9 @@ def analysed(request, tmp_path_factory):
         assert bidsrl_cli("simulate", root, "--task", "homan", "--participants", 24, "--voxel-size", 6).code == 0
         edit_text(root / "code/bidsrl.toml", "permutations = 10000", "permutations = 2000")
         edit_text(root / "code/bidsrl.toml", '"hybrid"', '"hybrid"\nmethod = "map"\ncompare = []')
-        # With the prediction error beside it, the outcome has a VIF of 80. As a further analysis, caps needs no NUTS.
-        glm = '[glm.main]\nmodulators = { cue = "value", outcome = ["outcome", "associability"] }\n[group]'
-        edit_text(
-            root / "code/bidsrl.toml", "[group]\neffects", f"{glm}\nanalyses.caps.mean = false\nanalyses.caps.effects"
-        )
+        # As a further analysis, caps needs no NUTS.
+        further = "[group]\nanalyses.caps.mean = false\nanalyses.caps.effects"
+        edit_text(root / "code/bidsrl.toml", "[group]\neffects", further)
         for level in ("participant", "group"):
             assert bidsrl_cli(root, root / "derivatives/bidsrl", level).code == 0
     return root / "sourcedata/truth", root / "derivatives/bidsrl/group"

@@ -54,7 +54,7 @@ def test_ds002543_with_bold_simulated_on_its_events(real_data, authors, tmp_path
     measures, parameters = read_tsv(out / "group/measures.tsv").set_index("participant_id"), authors[1]
     assert len(measures) == 45
     comparison = read_tsv(out / "group/comparison.tsv").set_index("model")
-    assert comparison["converged"].to_dict() == {"rw_dual": True, "rw": True}
+    assert comparison["converged"].to_dict() == {"rw_dual": True, "rw": True, "rw_dual+perseveration": True}
     assert comparison["elpd_loo"].idxmax() == "rw_dual"
     assert measures[list(parameters)].corrwith(parameters, method="spearman").min() > 0.6
     truth = read_json(root / "sourcedata/truth/truth.json")

@@ -179,6 +179,9 @@ def describe_effects(methods: Methods, plan: Plan, effects: pd.DataFrame) -> Non
         say(f"These analyses were of those with {subset}.")
     if (tested_in := effects["model"].iloc[0]) != plan.behaviour.model.name:
         say(f"Effects were tested in {tested_in}, because adding perseveration raised the evidence.")
+    held = plan.study.model.two_stage or "inverse_temperature" in plan.study.model.fixed
+    if held and effects["parameter"].eq("inverse_temperature").any():
+        say("The inverse temperature was free in these tests, so that choice noise could not pass for other effects.")
     for effect, rows in effects.groupby("effect", sort=False):
         others = rows.loc[~rows["tested"], "term"].unique()
         say(
